@@ -1,0 +1,162 @@
+"""Checked class scores, read in row blocks so that large inputs are never copied."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+# No map returns less than this, and it stands in for 0 wherever a logarithm is needed.
+PROBA_FLOOR = 1e-30
+# A block and its temporaries stay in the processor's second-level cache.
+BLOCK_ENTRIES = 2**16
+# NumPy reduces short rows slowly, so blocks narrower than this are stored by column.
+NARROW = 32
+# Above this size, iterative fits keep float32 input in float32.
+LARGE_ENTRIES = 2**22
+
+
+def row_blocks(
+    n_rows: int, n_columns: int, entries: int = BLOCK_ENTRIES
+) -> Iterator[slice]:
+    """Cut ``n_rows`` into consecutive slices of about ``entries`` entries."""
+    step = max(1, entries // n_columns)
+    for start in range(0, n_rows, step):
+        yield slice(start, min(start + step, n_rows))
+
+
+def softmax_inplace(logits: Array) -> Array:
+    """Overwrite each row of ``logits`` with its softmax."""
+    logits -= logits.max(axis=1, keepdims=True)
+    np.exp(logits, out=logits)
+    logits /= logits.sum(axis=1, keepdims=True)
+    return logits
+
+
+def smooth(proba: Array, size: float) -> Array:
+    """Mix in one uniform row's worth of mass, for a sample of ``size`` rows."""
+    return (size * proba + 1 / proba.shape[1]) / (size + 1)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """An ``(n_rows, n_classes)`` matrix of valid probabilities or logits.
+
+    ``values`` may be the caller's own array or a memory map, and is never written to.
+    ``divisor`` holds the sums of rows that need renormalising and 1 for the others.
+    ``index`` selects rows without copying them.
+    """
+
+    values: Array
+    is_logits: bool = False
+    divisor: Array | None = None
+    index: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.values if self.index is None else self.index)
+
+    @property
+    def n_classes(self) -> int:
+        """The number of columns."""
+        return self.values.shape[1]
+
+    @property
+    def fit_dtype(self) -> type[np.floating]:
+        """The precision in which an iterative fit passes over these scores."""
+        large = len(self) * self.n_classes > LARGE_ENTRIES
+        return np.float32 if large and self.values.itemsize < 8 else np.float64
+
+    def blocks(self, entries: int = BLOCK_ENTRIES) -> Iterator[slice]:
+        """Yield the row slices in which to read the scores."""
+        return row_blocks(len(self), self.n_classes, entries)
+
+    def take(self, rows: Array | slice) -> "Scores":
+        """Select rows lazily."""
+        if self.index is not None:
+            return replace(self, index=self.index[rows])
+        if isinstance(rows, slice):
+            divisor = None if self.divisor is None else self.divisor[rows]
+            return Scores(self.values[rows], self.is_logits, divisor)
+        return replace(self, index=np.arange(len(self))[rows])
+
+    def proba(self, rows: slice = slice(None), *, widen: bool = True) -> Array:
+        """Return probabilities, possibly as a view that must not be changed.
+
+        They are float64, unless ``widen`` is false and float32 holds them exactly.
+        """
+        if self.is_logits:
+            return softmax_inplace(self.log_scores(rows))
+        at = self._positions(rows)
+        block = self.values[at]
+        if self.divisor is not None:
+            return np.maximum(block, 0, dtype=np.float64) / self.divisor[at, None]
+        if not widen and block.dtype == np.float32:
+            return block
+        return block.astype(np.float64, copy=False)
+
+    def log_scores(
+        self, rows: slice = slice(None), dtype: DTypeLike = np.float64
+    ) -> Array:
+        """Return new logits whose row maximum is 0; probability 0 becomes ``-inf``."""
+        order: Any = "F" if self.n_classes < NARROW else "C"
+        if self.is_logits:
+            logits = np.array(self.values[self._positions(rows)], dtype, order=order)
+        else:
+            with np.errstate(divide="ignore"):
+                logits = np.log(self.proba(rows, widen=False), dtype=dtype, order=order)
+        with np.errstate(over="ignore"):
+            logits -= logits.max(axis=1, keepdims=True)
+        return logits
+
+    def _positions(self, rows: slice) -> Array | slice:
+        return rows if self.index is None else self.index[rows]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Scores with their labels and weights: what every map and metric works on.
+
+    ``y`` holds column indices into ``classes``. Weights are positive and count as
+    repeated rows. ``rows`` gives each row's position in the caller's input, from which
+    rows of zero weight were dropped. ``shared`` lets maps that are fitted to the same
+    sample reuse each other's work.
+    """
+
+    scores: Scores
+    y: Array
+    weight: Array
+    classes: Array
+    rows: Array
+    shared: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def size(self) -> float:
+        """The sample size that enters penalties, smoothing and noise levels."""
+        return float(self.weight.sum())
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes."""
+        return len(self.classes)
+
+    def take(self, rows: Array | slice) -> "Sample":
+        """Select rows by slice, mask or position."""
+        scores = self.scores.take(rows)
+        return Sample(
+            scores, self.y[rows], self.weight[rows], self.classes, self.rows[rows]
+        )
+
+    def reweighted(self, weight: Array) -> "Sample":
+        """Replace the weights, dropping the rows that get none."""
+        sample = replace(self, weight=weight, shared={})
+        return sample if weight.all() else sample.take(weight > 0)
+
+    def with_proba(self, proba: Array) -> "Sample":
+        """Replace the scores with valid probabilities."""
+        return replace(self, scores=Scores(proba), shared={})

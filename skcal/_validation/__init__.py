@@ -1,0 +1,27 @@
+"""The one way in for scores, labels, weights, groups and parameters."""
+
+from ._groups import MAX_GROUPS, check_groups, read_groups, select_columns
+from ._labels import check_classes, check_labels, encode_labels, resolve_classes
+from ._parameters import check_flag, check_integer, check_number, check_option
+from ._sample import check_length, check_predictions, check_sample, check_weights
+from ._scores import check_scores
+
+__all__ = [
+    "MAX_GROUPS",
+    "check_classes",
+    "check_flag",
+    "check_groups",
+    "check_integer",
+    "check_labels",
+    "check_length",
+    "check_number",
+    "check_option",
+    "check_predictions",
+    "check_sample",
+    "check_scores",
+    "check_weights",
+    "encode_labels",
+    "read_groups",
+    "resolve_classes",
+    "select_columns",
+]

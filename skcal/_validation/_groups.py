@@ -1,0 +1,126 @@
+"""Group membership."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._scores import Array
+from ._labels import as_array
+from ._sample import check_length
+
+MAX_GROUPS = 5000
+# Beyond this many values, fractions or mostly single rows are measurements or ids.
+MAX_CONTINUOUS_GROUPS = 100
+
+
+def read_groups(sensitive_features: Any, n_rows: int) -> tuple[Array, Array]:
+    """Return the sorted distinct groups and each row's position among them.
+
+    Several columns give their intersections, each named by a tuple.
+    """
+    if sensitive_features is None:
+        raise ValueError(
+            "sensitive_features is missing. Pass the group of each row, or name its "
+            "column in X with sensitive_column."
+        )
+    if hasattr(sensitive_features, "columns") or isinstance(sensitive_features, dict):
+        sensitive_features = _as_rows(sensitive_features)
+    table = as_array(sensitive_features)
+    if table.ndim not in (1, 2) or 0 in table.shape[1:]:
+        raise ValueError(
+            "sensitive_features must have a row per sample and one or more columns; "
+            f"got shape {table.shape}."
+        )
+    check_length("sensitive_features", len(table), n_rows)
+    missing = (pd.isna(table) | np.ma.getmask(sensitive_features)).reshape(n_rows, -1)
+    if missing.any():
+        raise ValueError(
+            "sensitive_features has missing values (NaN or None), first in row "
+            f"{missing.any(axis=1).argmax()}. Drop those rows, or put them in a group "
+            "of their own such as 'unknown'."
+        )
+    table = table.reshape(n_rows, -1)
+    if table.shape[1] == 1:
+        codes, groups = pd.factorize(table[:, 0], sort=True)
+        return np.asarray(pd.Series(groups).infer_objects()), codes
+    codes, groups = pd.MultiIndex.from_arrays(list(table.T)).factorize(sort=True)
+    return groups.to_numpy(), codes
+
+
+def _as_rows(columns: Any) -> Array:
+    """Stack a frame's or a dict's columns by position, each keeping its own type."""
+    if isinstance(columns, pd.DataFrame):
+        return columns.to_numpy(dtype=object)
+    names = columns if isinstance(columns, dict) else columns.columns
+    return np.column_stack([as_array(columns[name]).astype(object) for name in names])
+
+
+def check_groups(
+    sensitive_features: Any, n_rows: int, rows: Array | None = None
+) -> tuple[Array, Array]:
+    """Read the groups to fit or report on, keeping only ``rows`` and their groups."""
+    groups, codes = read_groups(sensitive_features, n_rows)
+    if rows is not None and len(rows) < n_rows:
+        present, codes = np.unique(codes[rows], return_inverse=True)
+        groups = groups[present]
+    if len(groups) > MAX_GROUPS:
+        cause = f"above the limit of {MAX_GROUPS:,}"
+    elif len(groups) > MAX_CONTINUOUS_GROUPS and (
+        2 * len(groups) > len(codes) or _has_fractions(groups)
+    ):
+        cause = f"in {len(codes):,} rows, and looks continuous or like an identifier"
+    else:
+        return groups, codes
+    raise ValueError(
+        f"sensitive_features makes {len(groups):,} groups, {cause}. Bin a continuous "
+        "column (pandas.qcut) or merge rare groups. For robustness without groups, "
+        "use MultiDistributionCalibrator(over='rows')."
+    )
+
+
+def _has_fractions(groups: Array) -> bool:
+    return groups.dtype.kind == "f" and bool((groups != groups.round()).any())
+
+
+def select_columns(X: Any, sensitive_column: Any) -> Array:
+    """Read group membership from ``X`` by column name, index or a list of them."""
+    listed = isinstance(sensitive_column, list | tuple | np.ndarray | pd.Index)
+    keys = list(sensitive_column) if listed else [sensitive_column]
+    if not keys:
+        raise ValueError("sensitive_column is empty. Name at least one column of X.")
+    if not (hasattr(X, "columns") or sparse.issparse(X)):
+        X = as_array(X)
+    if len(X.shape) != 2:
+        raise ValueError(
+            f"sensitive_column needs a 2-D X; got shape {X.shape}. Pass "
+            "sensitive_features instead."
+        )
+    columns = [_column(X, _column_position(X, key)) for key in keys]
+    return columns[0] if len(keys) == 1 else _as_rows(dict(enumerate(columns)))
+
+
+def _column_position(X: Any, key: Any) -> int:
+    names, width = list(getattr(X, "columns", [])), X.shape[1]
+    if isinstance(key, str) and names.count(key) == 1:
+        return names.index(key)
+    if isinstance(key, Integral) and not isinstance(key, bool):
+        if key in names and names.index(key) != key:
+            raise ValueError(
+                f"sensitive_column={key} is ambiguous: it is a position, and also the "
+                "name of another column. Give the columns of X text names."
+            )
+        if -width <= int(key) < width:
+            return int(key) % width
+    raise ValueError(
+        f"sensitive_column={key!r} does not name one column of X. Use an index below "
+        f"{width}, or a name if X is a DataFrame."
+    )
+
+
+def _column(X: Any, position: int) -> Array:
+    if sparse.issparse(X):
+        return X.tocsc()[:, [position]].toarray().ravel()
+    return np.asarray((X.iloc if hasattr(X, "iloc") else X)[:, position])

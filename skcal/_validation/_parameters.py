@@ -1,0 +1,51 @@
+"""Checks of scalar parameters."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+def check_option(name: str, value: Any, options: Collection[str]) -> str:
+    """Require one of a few strings."""
+    if not isinstance(value, str) or value not in options:
+        listed = ", ".join(map(repr, options))
+        raise ValueError(f"{name} must be one of {listed}; got {value!r}.")
+    return value
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Require a boolean, since any non-empty string would count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def check_integer(name: str, value: Any, *, at_least: int) -> int:
+    """Require a whole number."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < at_least:
+        raise ValueError(
+            f"{name} must be an integer of at least {at_least}; got {value!r}."
+        )
+    return int(value)
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    at_least: float = -math.inf,
+    above: float = -math.inf,
+    at_most: float = math.inf,
+    below: float = math.inf,
+) -> float:
+    """Require a finite number within the given bounds."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        if at_least <= number <= at_most and above < number < below:
+            return number
+    bounds = {"at least": at_least, "above": above, "at most": at_most, "below": below}
+    wanted = "".join(f", {k} {v:g}" for k, v in bounds.items() if math.isfinite(v))
+    raise ValueError(f"{name} must be a finite number{wanted}; got {value!r}.")

@@ -1,0 +1,145 @@
+"""Probabilities and logits."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from .._scores import Array, Scores, row_blocks
+
+# Rows this close to summing to 1 are left alone: dividing would break exact ties.
+EXACT_SUM = 1e-6
+# Half precision and sloppy arithmetic stay within these.
+SUM_TOLERANCE = 1e-2
+ENTRY_TOLERANCE = 1e-3
+FLOATS = (np.float64, np.float32, np.float16)
+
+
+def check_scores(X: Any, input_type: str = "proba", *, name: str = "X") -> Scores:
+    """Check class scores; a single column is the second class of a binary problem."""
+    values = _as_matrix(X, name)
+    if input_type == "logits":
+        _check_logits(values, name)
+        if values.shape[1] == 1:
+            values = np.column_stack([np.zeros(len(values)), values])
+        return Scores(values, is_logits=True)
+    if values.shape[1] == 1:
+        if not -ENTRY_TOLERANCE <= values.min() <= values.max() <= 1 + ENTRY_TOLERANCE:
+            raise _not_probabilities(values, np.arange(len(values)), name)
+        positive = np.clip(values.astype(np.float64), 0, 1)
+        return Scores(np.column_stack([1 - positive, positive]))
+    return Scores(values, divisor=_row_divisors(values, name))
+
+
+def _as_matrix(X: Any, name: str) -> Array:
+    if np.ma.is_masked(X):
+        raise ValueError(f"{name} has masked entries. Drop those rows or fill them.")
+    # check_array costs more than mapping one row does.
+    if not (type(X) is np.ndarray and X.dtype in FLOATS and X.ndim <= 2):
+        X = check_array(
+            X,
+            dtype=FLOATS,
+            ensure_2d=False,
+            ensure_all_finite=False,
+            ensure_min_samples=0,
+            input_name=name,
+        )
+    if X.ndim == 0 or X.size == 0:
+        raise ValueError(
+            f"{name} is empty, with shape {X.shape}. Pass at least one row of scores, "
+            "with a column per class."
+        )
+    return X[:, None] if X.ndim == 1 else X
+
+
+def _check_logits(values: Array, name: str) -> None:
+    for rows in row_blocks(*values.shape):
+        top = values[rows].max(axis=1)
+        if np.isfinite(top).all():
+            continue
+        _refuse_nan_and_inf(top[:, None], np.arange(rows.start, rows.stop), name)
+        if values.shape[1] > 1:
+            raise ValueError(
+                f"Row {rows.start + top.argmin()} of {name} is -inf for every class. "
+                "Drop the row, or give at least one class a finite logit."
+            )
+
+
+def _row_divisors(values: Array, name: str) -> Array | None:
+    """Check rows of probabilities and return what to divide them by, if anything."""
+    divisor = None
+    for rows in row_blocks(*values.shape):
+        block = values[rows]
+        if block.dtype == np.float16:
+            block = block.astype(np.float32)
+        lowest = block.min()
+        if lowest >= 0 and abs(np.einsum("ij->i", block) - 1).max() < EXACT_SUM / 2:
+            continue
+        positions = np.arange(rows.start, rows.stop)
+        if not lowest >= -ENTRY_TOLERANCE:
+            raise _not_probabilities(block, positions, name)
+        sums = np.maximum(block, 0).sum(axis=1, dtype=np.float64)
+        off = abs(sums - 1) > SUM_TOLERANCE
+        if off.any():
+            off[off] = ~_explained_by_rounding(block[off], sums[off], values.dtype)
+        if off.any():
+            raise _not_probabilities(block[off], positions[off], name)
+        inexact = abs(sums - 1) > EXACT_SUM
+        if lowest < 0 or inexact.any():
+            divisor = np.ones(len(values)) if divisor is None else divisor
+            divisor[rows] = np.where(inexact, sums, 1)
+    return divisor
+
+
+def _explained_by_rounding(block: Array, sums: Array, dtype: np.dtype) -> Array:
+    """Tell which rows hold 2 to 4 decimals and miss 1 by no more than that allows."""
+    explained = np.zeros(len(block), dtype=bool)
+    precision = max(float(np.finfo(dtype).eps), EXACT_SUM)
+    for decimals in (2, 3, 4):
+        on_grid = np.isclose(block, block.round(decimals), rtol=precision, atol=0)
+        slack = min(block.shape[1] * 0.5 * 10.0**-decimals, 0.5) + precision
+        explained |= on_grid.all(axis=1) & (abs(sums - 1) <= slack)
+    return explained
+
+
+def _refuse_nan_and_inf(block: Array, positions: Array, name: str) -> None:
+    bad = (np.isnan(block) | np.isposinf(block)).any(axis=1)
+    if bad.any():
+        raise ValueError(
+            f"{name} contains NaN or +inf, first in row {positions[bad.argmax()]}. "
+            "Drop those rows, or mend the model that scored them."
+        )
+
+
+def _not_probabilities(block: Array, positions: Array, name: str) -> ValueError:
+    """Build the error that says what the rows in ``block`` look like instead."""
+    _refuse_nan_and_inf(block, positions, name)
+    logits_mend = (
+        "If these are logits or margins, pass input_type='logits' to a map, or apply "
+        "scipy.special.softmax (expit for one column) before a metric."
+    )
+    total = block[0].sum(dtype=np.float64)
+    if block.min() < -ENTRY_TOLERANCE:
+        row = positions[block.min(axis=1).argmin()]
+        problem = f"row {row} has the negative entry {block.min():.4g}. {logits_mend}"
+    elif block.shape[1] == 1:
+        problem = (
+            f"its values reach {block.max():.4g}. If these are percentages, divide "
+            f"by 100. {logits_mend}"
+        )
+    elif total == 0:
+        problem = (
+            f"row {positions[0]} is all zeros and does not sum to 1. Drop the row, "
+            "or give it a distribution."
+        )
+    elif 90 < total < 110:
+        problem = (
+            f"row {positions[0]} sums to {total:.4g}. These look like percentages: "
+            "divide by 100."
+        )
+    else:
+        problem = (
+            f"row {positions[0]} sums to {total:.4g}, further from 1 than rounding "
+            f"explains. Pass a column for every class, and normalise. {logits_mend}"
+        )
+    return ValueError(f"{name} must hold probabilities, but {problem}")
