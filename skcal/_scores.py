@@ -69,6 +69,14 @@ class Scores:
         large = len(self) * self.n_classes > LARGE_ENTRIES
         return np.float32 if large and self.values.itemsize < 8 else np.float64
 
+    @property
+    def on_disk(self) -> bool:
+        """Whether the scores are a memory-mapped file, which may exceed memory."""
+        owner: Any = self.values
+        while owner is not None and not isinstance(owner, np.memmap):
+            owner = getattr(owner, "base", None)
+        return owner is not None
+
     def blocks(self, entries: int = BLOCK_ENTRIES) -> Iterator[slice]:
         """Yield the row slices in which to read the scores."""
         return row_blocks(len(self), self.n_classes, entries)
@@ -120,9 +128,9 @@ class Sample:
     """Scores with their labels and weights: what every map and metric works on.
 
     ``y`` holds column indices into ``classes``. Weights are positive and count as
-    repeated rows. ``rows`` gives each row's position in the caller's input, from which
-    rows of zero weight were dropped. ``shared`` lets maps that are fitted to the same
-    sample reuse each other's work.
+    repeated rows. ``rows`` gives each row's position among the caller's
+    ``n_input_rows``, from which those of zero weight were dropped.
+    ``shared`` lets maps and audits of the same sample reuse each other's work.
     """
 
     scores: Scores
@@ -130,6 +138,7 @@ class Sample:
     weight: Array
     classes: Array
     rows: Array
+    n_input_rows: int = 0
     shared: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -147,9 +156,13 @@ class Sample:
 
     def take(self, rows: Array | slice) -> "Sample":
         """Select rows by slice, mask or position."""
-        scores = self.scores.take(rows)
-        return Sample(
-            scores, self.y[rows], self.weight[rows], self.classes, self.rows[rows]
+        return replace(
+            self,
+            scores=self.scores.take(rows),
+            y=self.y[rows],
+            weight=self.weight[rows],
+            rows=self.rows[rows],
+            shared={},
         )
 
     def reweighted(self, weight: Array) -> "Sample":

@@ -2,7 +2,13 @@
 
 from ._groups import MAX_GROUPS, check_groups, read_groups, select_columns
 from ._labels import check_classes, check_labels, encode_labels, resolve_classes
-from ._parameters import check_flag, check_integer, check_number, check_option
+from ._parameters import (
+    check_flag,
+    check_integer,
+    check_number,
+    check_option,
+    check_seed,
+)
 from ._sample import check_length, check_predictions, check_sample, check_weights
 from ._scores import check_scores
 
@@ -19,6 +25,7 @@ __all__ = [
     "check_predictions",
     "check_sample",
     "check_scores",
+    "check_seed",
     "check_weights",
     "encode_labels",
     "read_groups",

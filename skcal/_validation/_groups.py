@@ -29,6 +29,8 @@ def read_groups(sensitive_features: Any, n_rows: int) -> tuple[Array, Array]:
     if hasattr(sensitive_features, "columns") or isinstance(sensitive_features, dict):
         sensitive_features = _as_rows(sensitive_features)
     table = as_array(sensitive_features)
+    if table.ndim == 1 and len(table) and isinstance(table[0], tuple):
+        table = as_array(table.tolist())
     if table.ndim not in (1, 2) or 0 in table.shape[1:]:
         raise ValueError(
             "sensitive_features must have a row per sample and one or more columns; "

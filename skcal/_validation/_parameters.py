@@ -49,3 +49,12 @@ def check_number(
     bounds = {"at least": at_least, "above": above, "at most": at_most, "below": below}
     wanted = "".join(f", {k} {v:g}" for k, v in bounds.items() if math.isfinite(v))
     raise ValueError(f"{name} must be a finite number{wanted}; got {value!r}.")
+
+
+def check_seed(random_state: Any) -> int:
+    """Turn any of NumPy's spellings of a random state into one integer seed."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**63))
+    return check_integer("random_state", random_state, at_least=0)

@@ -72,7 +72,7 @@ def check_sample(
         labels, scores.n_classes, classes, column_names=column_names, argument=argument
     )
     codes = encode_labels(labels, resolved, argument)
-    sample = Sample(scores, codes, weight, resolved, np.arange(len(codes)))
+    sample = Sample(scores, codes, weight, resolved, np.arange(len(codes)), len(codes))
     return sample.reweighted(weight)
 
 

@@ -1,0 +1,91 @@
+"""What the worst-interval search needs from a family of utilities."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._scores import Array, Sample
+
+
+class Utility(BaseEstimator, ABC):
+    """A utility, or a family of them, as the user states it."""
+
+    @abstractmethod
+    def _bind(self, classes: Array) -> list["Family"]:
+        """Check the parameters against the classes and lay them out by column."""
+
+
+class Member(NamedTuple):
+    """One utility, evaluated on the rows of a sample.
+
+    ``realize`` turns outcomes, of any shape that ends in the rows, into payoffs.
+    ``magnitude`` bounds the terms summed in ``predicted``, and so its rounding error.
+    ``span`` is the largest payoff less the smallest.
+    """
+
+    position: int
+    predicted: Array
+    realize: Callable[[Array], Array]
+    magnitude: float = 1.0
+    span: float = 1.0
+
+
+class Family(ABC):
+    """Utilities of one kind, numbered from 0, for a known list of classes."""
+
+    size: int
+    # Whether payoffs are negated costs, which reports turn back into costs.
+    is_cost = False
+
+    @abstractmethod
+    def utility(self, position: int) -> Utility:
+        """Return one member as a public utility."""
+
+    @abstractmethod
+    def describe(self, position: int) -> str:
+        """Name what one member predicts, as a noun phrase."""
+
+    @abstractmethod
+    def payoffs(self, position: int, proba: Array) -> Array:
+        """Return one member's payoff for each row and class; do not change it."""
+
+    @abstractmethod
+    def evaluate(self, sample: Sample, positions: Array) -> Iterator[Member]:
+        """Evaluate up to ``chunk_size(sample)`` members in one pass over the rows."""
+
+    def outcomes(self, sample: Sample, labels: Array) -> Array:
+        """Reduce labels of shape ``(..., n_rows)`` to what payoffs depend on."""
+        return labels
+
+    def bounds(self, sample: Sample, outcomes: Array) -> Array:
+        """Bound each member's error from above, for each set of outcomes."""
+        return np.full((*outcomes.shape[:-1], self.size), np.inf)
+
+
+def chunk_size(sample: Sample) -> int:
+    """Return how many members' predictions to hold at once: a fraction of the input."""
+    share = 32 if sample.scores.on_disk else 8
+    entries = min(max(len(sample) * sample.n_classes // share, 2**19), 2**25)
+    return max(1, entries // len(sample))
+
+
+def table_member(
+    position: int, predicted: Array, realize: Callable[[Array], Array], table: Array
+) -> Member:
+    """Build a member whose payoffs all come from ``table``."""
+    # Without cancellation, one huge payoff that is never likely adds no rounding error.
+    terms = table if table.min() < 0 < table.max() else predicted
+    return Member(
+        position, predicted, realize, float(abs(terms).max()), float(np.ptp(table))
+    )
+
+
+def outcome_shares(sample: Sample, outcomes: Array) -> Array:
+    """Return the weighted share of each class or rank, for each set of outcomes."""
+    counts = np.apply_along_axis(
+        np.bincount, -1, outcomes, sample.weight, sample.n_classes
+    )
+    return counts / sample.size

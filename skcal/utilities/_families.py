@@ -1,0 +1,65 @@
+"""Unions of utilities, and the way from a ``utility=`` argument to its families."""
+
+from typing import Any
+
+from .._scores import Array
+from .._validation import check_option
+from ._base import Family, Utility
+from ._fixed import ClassWise
+from ._ranked import TopClass, TopK
+
+
+class Union(Utility):
+    """Several utilities as one family, whose error is that of its worst member.
+
+    Errors are compared as they are, so state the members in the same units.
+
+    Parameters
+    ----------
+    utilities : list of utilities or their names
+        The members.
+
+    Examples
+    --------
+    >>> from skcal.metrics import utility_calibration_error
+    >>> from skcal.utilities import Linear, Union
+    >>> both = Union(["top_class", Linear([0, 2])])
+    >>> utility_calibration_error([0, 1], [0.75, 0.75], utility=both)
+    0.5
+    """
+
+    def __init__(self, utilities: Any) -> None:
+        self.utilities = utilities
+
+    def _bind(self, classes: Array) -> list[Family]:
+        if not isinstance(self.utilities, list | tuple) or not self.utilities:
+            raise ValueError(
+                f"Union takes a non-empty list of utilities; got {self.utilities!r}."
+            )
+        return [family for each in self.utilities for family in bind(each, classes)]
+
+
+NAMED: dict[str, Utility] = {
+    "top_class": TopClass(),
+    "class_wise": ClassWise(),
+    "top_k": TopK(),
+    "combined": Union([TopK(), ClassWise()]),
+}
+
+
+def check_utility(utility: Any) -> Utility:
+    """Return the utility that an object or a name stands for."""
+    if isinstance(utility, str):
+        return NAMED[check_option("utility", utility, NAMED)]
+    if not isinstance(utility, Utility):
+        raise TypeError(
+            f"utility must be a name or an object from skcal.utilities; got a "
+            f"{type(utility).__name__}. Wrap a cost matrix in Decision, a function in "
+            "Custom and a list in Union."
+        )
+    return utility
+
+
+def bind(utility: Any, classes: Array) -> list[Family]:
+    """Lay out a utility for the given classes."""
+    return check_utility(utility)._bind(classes)

@@ -1,0 +1,102 @@
+"""The order of the classes in each row. Equal probabilities rank by column order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._scores import Array, Sample
+from ._base import chunk_size
+
+
+class Ranking(NamedTuple):
+    """What one sorting pass learns about a sample.
+
+    ``head[k - 1]`` is each row's top-k mass for the first few k, ``tail[k - 1]`` bounds
+    the mean mass outside the top k, and ``ranks`` places the true class, from 0.
+    """
+
+    head: Array
+    tail: Array
+    ranks: Array
+
+
+def descending(proba: Array) -> Array:
+    """Return each row's probabilities from the largest to the smallest."""
+    return np.sort(proba, axis=1)[:, ::-1]
+
+
+def class_ranks(proba: Array) -> Array:
+    """Return the rank of every class in every row."""
+    order = np.argsort(-proba, axis=1, kind="stable")
+    ranks = np.empty(proba.shape, dtype=np.int32)
+    np.put_along_axis(ranks, order, np.arange(proba.shape[1]), axis=1)
+    return ranks
+
+
+def in_top(proba: Array, k: int) -> Array:
+    """Mark the ``k`` most probable classes of each row."""
+    if k == 1:
+        return np.arange(proba.shape[1]) == proba.argmax(axis=1)[:, None]
+    top = proba >= np.partition(proba, -k, axis=1)[:, [-k]]
+    if np.count_nonzero(top) > k * len(proba):
+        tied = top.sum(axis=1) > k
+        top[tied] = class_ranks(proba[tied]) < k
+    return top
+
+
+def ranking(sample: Sample) -> Ranking:
+    """Sort every row, once for all the utilities that are audited on ``sample``."""
+    if "ranking" not in sample.shared:
+        head = np.empty((min(chunk_size(sample), sample.n_classes), len(sample)))
+        mass = np.zeros(sample.n_classes)
+        ranks = np.empty(len(sample), dtype=np.int32)
+        for rows in sample.scores.blocks():
+            proba = sample.scores.proba(rows, widen=False)
+            ordered = np.sort(proba, axis=1)
+            head[:, rows] = ordered[:, ::-1][:, : len(head)].T
+            weight = sample.weight[rows].astype(proba.dtype)
+            mass += np.einsum("i,ij->j", weight, ordered)
+            ranks[rows] = _true_class_ranks(proba, ordered, sample.y[rows])
+        for k in range(1, len(head)):
+            head[k] += head[k - 1]
+        # The margins cover float32 sums, and rows that miss 1 by rounding.
+        tail = np.append(mass.cumsum()[-2::-1], 0) * 1.01 / sample.size + 2e-6
+        sample.shared["ranking"] = Ranking(head, tail, ranks)
+    return sample.shared["ranking"]
+
+
+def _true_class_ranks(proba: Array, ordered: Array, y: Array) -> Array:
+    every, n_classes = np.arange(len(y)), proba.shape[1]
+    own = proba[every, y]
+    # The position of the last entry equal to the true class's, in ascending order.
+    above = ordered > own[:, None]
+    last = np.where(above[:, -1], above.argmax(axis=1), n_classes) - 1
+    ranks = n_classes - 1 - last
+    tied = np.flatnonzero((last > 0) & (ordered[every, last - 1] == own))
+    if len(tied):
+        earlier = np.arange(n_classes) < y[tied, None]
+        ranks[tied] += ((proba[tied] == own[tied, None]) & earlier).sum(axis=1)
+    return ranks
+
+
+def label_ranks(sample: Sample, labels: Array) -> Array:
+    """Return the rank of each label, for labels of shape ``(..., n_rows)``."""
+    if labels is sample.y:
+        return ranking(sample).ranks
+    ranks = np.empty(labels.shape, dtype=np.int32)
+    for rows in sample.scores.blocks():
+        table = class_ranks(sample.scores.proba(rows, widen=False))
+        ranks[..., rows] = table[np.arange(len(table)), labels[..., rows]]
+    return ranks
+
+
+def top_mass(sample: Sample, ks: Array) -> list[Array]:
+    """Return each row's top-k mass for each of ``ks``."""
+    head = ranking(sample).head
+    if ks.max() <= len(head):
+        return [head[k - 1] for k in ks]
+    mass = np.empty((len(ks), len(sample)))
+    for rows in sample.scores.blocks():
+        top = descending(sample.scores.proba(rows, widen=False))[:, : ks.max()]
+        mass[:, rows] = top.cumsum(axis=1, dtype=np.float64)[:, ks - 1].T
+    return list(mass)
