@@ -1,5 +1,23 @@
 """Calibration maps: classifiers and transformers whose ``X`` holds class scores."""
 
 from ._base import BaseCalibrator
+from ._chain import ChainedCalibration
+from ._isotonic import IsotonicCalibration
+from ._matrix import DirichletCalibration, VectorScaling
+from ._patching import Patch, UtilityPatching
+from ._spline import SplineScaling
+from ._stacking import StackedCalibration
+from ._temperature import TemperatureScaling
 
-__all__ = ["BaseCalibrator"]
+__all__ = [
+    "BaseCalibrator",
+    "ChainedCalibration",
+    "DirichletCalibration",
+    "IsotonicCalibration",
+    "Patch",
+    "SplineScaling",
+    "StackedCalibration",
+    "TemperatureScaling",
+    "UtilityPatching",
+    "VectorScaling",
+]

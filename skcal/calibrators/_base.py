@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._fitting import FORMAT_VERSION, ProbabilityEstimator, atomic_fit
-from .._scores import PROBA_FLOOR, Array, Sample, Scores
+from .._scores import BLOCK_ENTRIES, PROBA_FLOOR, Array, Sample, Scores
 from .._validation import check_option, check_sample, check_scores
 from ..losses import Loss
 
@@ -163,9 +163,12 @@ class BaseCalibrator(ProbabilityEstimator):
         """Return the unfitted maps that read this map's own input."""
         return []
 
+    def _block_entries(self) -> int:
+        return BLOCK_ENTRIES
+
     def _predict(self, scores: Scores) -> Array:
         proba = np.empty((len(scores), scores.n_classes))
-        for rows in scores.blocks():
+        for rows in scores.blocks(self._block_entries()):
             np.maximum(self._apply(scores.take(rows)), PROBA_FLOOR, out=proba[rows])
         return proba
 
@@ -224,6 +227,9 @@ class BaseCalibrator(ProbabilityEstimator):
             yield from nested._with_nested_maps()
 
 
+Map = TypeVar("Map", bound=BaseCalibrator)
+
+
 def check_map(name: str, calibrator: Any) -> BaseCalibrator:
     """Require a calibration map where one map is nested in another."""
     if not isinstance(calibrator, BaseCalibrator):
@@ -235,17 +241,30 @@ def check_map(name: str, calibrator: Any) -> BaseCalibrator:
     return calibrator
 
 
+def check_maps(
+    name: str, calibrators: Any, also: str | None = None
+) -> list[BaseCalibrator]:
+    """Return the maps in a non-empty list, which may also hold the word ``also``."""
+    if not isinstance(calibrators, list | tuple) or not calibrators:
+        raise ValueError(
+            f"{name} must be a non-empty list of calibration maps; got {calibrators!r}."
+        )
+    return [check_map(name, each) for each in calibrators if not also or each != also]
+
+
 def _settings(value: Any) -> Any:
     """Return a key that is equal only for maps that are sure to fit alike."""
     if isinstance(value, BaseCalibrator):
         parameters = value.get_params(deep=False)
         return type(value), *((k, _settings(v)) for k, v in parameters.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(_settings, value))
     if value is None or isinstance(value, str | int | float):
         return value
     return "object", id(value)
 
 
-def fit_nested(calibrator: BaseCalibrator, sample: Sample) -> BaseCalibrator:
+def fit_nested(calibrator: Map, sample: Sample) -> Map:
     """Fit a copy of a map to a checked sample, once however often it is asked for."""
     key = ("fitted", _settings(calibrator))
     if key not in sample.shared:

@@ -1,0 +1,60 @@
+"""Maps applied one after another."""
+
+from typing import Any
+
+from .._scores import Array, Sample, Scores
+from ._base import BaseCalibrator, check_maps, fit_nested, mapped_sample
+
+
+class ChainedCalibration(BaseCalibrator):
+    """Fit each map to the output of the one before.
+
+    Unlike a pipeline, a chain is itself a map, so it can be a candidate in a stack or
+    the start of patching.
+
+    Parameters
+    ----------
+    calibrators : list of calibration maps
+        The maps, in order.
+    input_type : {"proba", "logits"}, default="proba"
+        What ``X`` holds.
+    classes : array-like, default=None
+        The label of each column; see :class:`BaseCalibrator`.
+
+    Attributes
+    ----------
+    calibrators_ : list of calibration maps
+        The fitted maps.
+
+    Examples
+    --------
+    >>> from skcal import ChainedCalibration, IsotonicCalibration, VectorScaling
+    >>> chain = ChainedCalibration([VectorScaling(), IsotonicCalibration()])
+    >>> chain.fit([0.9] * 400, [0, 1, 1, 1] * 100).transform([0.9]).round(2)
+    array([[0.25, 0.75]])
+    """
+
+    def __init__(
+        self, calibrators: Any, *, input_type: str = "proba", classes: Any = None
+    ) -> None:
+        super().__init__(input_type=input_type, classes=classes)
+        self.calibrators = calibrators
+
+    def _nested_maps(self) -> list[BaseCalibrator]:
+        return check_maps("calibrators", self.calibrators)[:1]
+
+    def _fit(self, sample: Sample) -> None:
+        *first, last = check_maps("calibrators", self.calibrators)
+        self.calibrators_ = []
+        for calibrator in first:
+            self.calibrators_.append(fit_nested(calibrator, sample))
+            sample = mapped_sample(calibrator, sample)
+        self.calibrators_.append(fit_nested(last, sample))
+
+    def _block_entries(self) -> int:
+        return max(calibrator._block_entries() for calibrator in self.calibrators_)
+
+    def _apply(self, block: Scores) -> Array:
+        for calibrator in self.calibrators_:
+            block = Scores(calibrator._predict(block))
+        return block.values

@@ -1,0 +1,91 @@
+"""The two ways to move probabilities along a payoff, and how far to move them."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from .._scores import Array, softmax_inplace
+
+# One entropic step changes the odds between two classes by at most exp(this).
+MAX_LOG_ODDS = 4.0
+
+# The probabilities, payoffs and weights of a block of the rows being patched.
+Block = tuple[Array, Array, Array]
+
+
+class Update(NamedTuple):
+    """How to move rows by a step, and the step that closes a summed residual."""
+
+    move: Callable[[Array, Array, float], Array]
+    full_step: Callable[[Iterator[Block], float], float]
+
+
+def project_to_simplex(points: Array) -> Array:
+    """Return the nearest probability vector to each row."""
+    ordered = np.sort(points, axis=1)[:, ::-1]
+    shifts = (ordered.cumsum(axis=1) - 1) / np.arange(1, points.shape[1] + 1)
+    return np.maximum(points - shifts.max(axis=1, keepdims=True), 0)
+
+
+def _centred(payoffs: Array) -> Array:
+    return payoffs - payoffs.mean(axis=1, keepdims=True)
+
+
+def _euclidean_move(proba: Array, payoffs: Array, step: float) -> Array:
+    return project_to_simplex(proba + step * _centred(payoffs))
+
+
+def _euclidean_step(blocks: Iterator[Block], gap: float) -> float:
+    """Minimise the Brier score before projection, which can only lower it further."""
+    curvature = sum(w @ np.square(_centred(u)).sum(axis=1) for _, u, w in blocks)
+    return float(gap / curvature) if curvature else 0.0
+
+
+def _entropic_move(proba: Array, payoffs: Array, step: float) -> Array:
+    if payoffs.dtype == bool:
+        moved = payoffs * np.expm1(step)
+        moved += 1
+    else:
+        moved = softmax_inplace(step * payoffs)
+    moved *= proba
+    moved *= 1 / np.einsum("ij->i", moved)[:, None]
+    return moved
+
+
+def _entropic_step(blocks: Iterator[Block], gap: float) -> float:
+    """Minimise log loss: move until the predicted utility has changed by ``gap``."""
+    parts = [_by_payoff(*block) for block in blocks]
+    span = max(np.ptp(payoffs, axis=1).max() for _, payoffs, _ in parts)
+    if span == 0:
+        return 0.0
+    if parts[0][0].shape[1] == 2:
+        proba, payoffs, weight = map(np.concatenate, zip(*parts, strict=True))
+        parts = [(np.asfortranarray(proba), np.asfortranarray(payoffs), weight)]
+
+    def predicted(step: float) -> float:
+        return sum(
+            np.einsum("i,ij,ij", w, _entropic_move(p, u, step / span), u)
+            for p, u, w in parts
+        )
+
+    target, longest = predicted(0) + gap, np.copysign(MAX_LOG_ODDS, gap)
+    if (predicted(longest) - target) * gap <= 0:
+        return float(longest / span)
+    return float(brentq(lambda s: predicted(s) - target, 0, longest, xtol=1e-12) / span)
+
+
+def _by_payoff(proba: Array, payoffs: Array, weight: Array) -> Block:
+    """Merge the classes of a 0/1 payoff into two, which is all the search needs."""
+    if payoffs.dtype != bool:
+        return proba, payoffs, weight
+    paid = np.minimum(np.einsum("ij,ij->i", proba, payoffs), 1)
+    merged = np.column_stack([1 - paid, paid])
+    return merged, np.broadcast_to([0.0, 1.0], merged.shape), weight
+
+
+UPDATES = {
+    "entropic": Update(_entropic_move, _entropic_step),
+    "euclidean": Update(_euclidean_move, _euclidean_step),
+}

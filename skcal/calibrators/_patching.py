@@ -1,0 +1,250 @@
+"""Utility patching: find where a utility is furthest off, mend it there, repeat."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._fitting import progress
+from .._scores import Array, Sample, Scores, row_blocks, smooth
+from .._validation import check_integer, check_number, check_option
+from ..utilities._base import Family
+from ..utilities._families import bind
+from ..utilities._intervals import Interval
+from ..utilities._search import Finding, worst_members
+from ._base import BaseCalibrator, check_map, fit_nested, mapped_sample
+from ._patch_updates import UPDATES, Block
+from ._temperature import TemperatureScaling
+
+# A calibrated model's error is about 1.6 of these standard errors, on average.
+NOISE_MULTIPLE = 1.5
+# Families up to this size are audited in full at every step.
+SMALL_FAMILY = 32
+N_SUSPECTS = 8
+
+
+@dataclass(frozen=True)
+class Patch:
+    """One step of :class:`UtilityPatching`.
+
+    Attributes
+    ----------
+    utility : utility
+        The single utility that was furthest off.
+    interval : tuple of float
+        The patch moves the rows whose predicted utility lies between these. For a
+        :class:`~skcal.utilities.Decision` that is minus the expected cost.
+    step : float
+        How far they move along the payoffs.
+    error : float
+        The utility's calibration error on the training rows before the step.
+
+    Examples
+    --------
+    >>> from skcal import UtilityPatching
+    >>> patching = UtilityPatching(utility="top_class", init="passthrough")
+    >>> patch = patching.fit([0.75] * 100, [0, 1] * 50).patches_[0]
+    >>> patch.utility, patch.interval, patch.error
+    (TopClass(), (-inf, inf), 0.25)
+    """
+
+    utility: Any
+    interval: tuple[float, float]
+    step: float
+    error: float
+
+
+class UtilityPatching(BaseCalibrator):
+    """Lower the utility calibration error, one interval at a time.
+
+    Each step finds the utility and the interval of predicted utility that are furthest
+    off, and moves the rows in that interval along the payoffs. Prediction replays the
+    steps in order. Steps are scaled to the payoffs, so their units do not matter.
+
+    Parameters
+    ----------
+    utility : str or utility, default="combined"
+        The utility or family to calibrate; see :mod:`skcal.utilities`.
+    init : calibration map, "passthrough" or None, default=None
+        The map to apply first. None is temperature scaling.
+    update : {"entropic", "euclidean"}, default="entropic"
+        ``"entropic"`` multiplies by ``exp(step * payoffs)`` and lowers the training
+        log loss at every step. ``"euclidean"`` adds ``step * payoffs``, projects onto
+        the simplex and lowers the training Brier score at every step; it can drive
+        probabilities to the floor, which is bad for log loss.
+    learning_rate : float, default=0.5
+        The share of the best step to take, in (0, 1].
+    max_iter : int, default=500
+        The most patches to make.
+    tol : float, default=None
+        Stop once the training error is at most this, in the utility's units. None
+        stops once the worst error is no larger than sampling noise.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    input_type : {"proba", "logits"}, default="proba"
+        What ``X`` holds.
+    classes : array-like, default=None
+        The label of each column; see :class:`BaseCalibrator`.
+
+    Attributes
+    ----------
+    init_ : calibration map or None
+        The fitted first map.
+    patches_ : list of :class:`~skcal.calibrators.Patch`
+        The steps, in order.
+    error_ : float
+        The calibration error that is left on the training rows.
+    n_iter_ : int
+        The number of audits: one per patch, and the last.
+
+    Examples
+    --------
+    >>> from skcal import UtilityPatching
+    >>> from skcal.utilities import Decision
+    >>> costs = Decision([[0, 100], [800, 100]])
+    >>> patching = UtilityPatching(utility=costs, init="passthrough", tol=0.1)
+    >>> patching.fit([0.02] * 100, [0] * 90 + [1] * 10).transform([0.02]).round(2)
+    array([[0.9, 0.1]])
+    """
+
+    def __init__(
+        self,
+        *,
+        utility: Any = "combined",
+        init: Any = None,
+        update: str = "entropic",
+        learning_rate: float = 0.5,
+        max_iter: int = 500,
+        tol: float | None = None,
+        verbose: bool = False,
+        input_type: str = "proba",
+        classes: Any = None,
+    ) -> None:
+        super().__init__(input_type=input_type, classes=classes)
+        self.utility = utility
+        self.init = init
+        self.update = update
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+
+    def _nested_maps(self) -> list[BaseCalibrator]:
+        if isinstance(self.init, str):
+            check_option("init", self.init, ["passthrough"])
+            return []
+        init = TemperatureScaling() if self.init is None else self.init
+        return [check_map("init", init)]
+
+    def _fit(self, sample: Sample) -> None:
+        self._update = check_option("update", self.update, UPDATES)
+        rate = check_number("learning_rate", self.learning_rate, above=0, at_most=1)
+        max_iter = check_integer("max_iter", self.max_iter, at_least=0)
+        if self.tol is not None:
+            check_number("tol", self.tol, at_least=0)
+        families = bind(self.utility, sample.classes)
+        few = sum(family.size for family in families) <= SMALL_FAMILY
+        update = UPDATES[self._update]
+        proba = self._fit_start(sample)
+
+        self.patches_: list[Patch] = []
+        # Between full audits of a large family, only recent offenders are checked.
+        suspects: list[Family] = []
+        for _ in progress(count(), self.verbose, "Patches"):
+            current = sample.with_proba(proba)
+            findings = worst_members(suspects or families, current)
+            worst = findings[0]
+            out_of_steps = len(self.patches_) == max_iter
+            settled = self._is_settled(worst, current)
+            if suspects and (settled or out_of_steps):
+                suspects = []
+                continue
+            if settled or out_of_steps:
+                break
+            if not (few or suspects):
+                suspects = _suspects(findings, sample.classes)
+
+            _, interval = worst.locate(current)
+            blocks = _interval_blocks(worst, interval, current)
+            step = rate * update.full_step((b for _, b in blocks), interval.gap)
+            if step == 0:
+                break
+            for rows, (block, payoffs, _) in _interval_blocks(worst, interval, current):
+                proba[rows] = update.move(block, payoffs, step)
+            utility = worst.family.utility(worst.position)
+            ends = interval.low, interval.high
+            self.patches_.append(Patch(utility, ends, step, worst.error))
+
+        self.error_, self.n_iter_ = worst.error, len(self.patches_) + 1
+        if not settled:
+            warnings.warn(
+                f"UtilityPatching stopped after {len(self.patches_)} patches with an "
+                f"error of {worst.error:.3g}. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def _fit_start(self, sample: Sample) -> Array:
+        """Fit the first map and return new probabilities for the patches to change."""
+        self.init_ = None
+        for init in self._nested_maps():
+            self.init_ = fit_nested(init, sample)
+            sample = mapped_sample(init, sample)
+        proba = sample.scores.proba()
+        # Multiplying cannot lift a true class from probability 0, or from next to it.
+        least = proba[np.arange(len(proba)), sample.y].min()
+        stuck = self._update == "entropic" and (least < 1e-15 or not proba.all())
+        self._smoothing_size = sample.size if stuck else None
+        return self._smoothed(proba)
+
+    def _smoothed(self, proba: Array) -> Array:
+        size = self._smoothing_size
+        return np.array(proba, order="C") if size is None else smooth(proba, size)
+
+    def _is_settled(self, worst: Finding, sample: Sample) -> bool:
+        if self.tol is not None:
+            return worst.error <= self.tol
+        variance = 0.0
+        for rows in sample.scores.blocks():
+            proba = sample.scores.proba(rows)
+            payoffs = worst.family.payoffs(worst.position, proba)
+            centred = payoffs - np.einsum("ij,ij->i", proba, payoffs)[:, None]
+            spread = np.einsum("ij,ij,ij->i", proba, centred, centred)
+            variance += sample.weight[rows] @ spread
+        member, _ = worst.locate(sample)
+        # Less than one row's payoff is never evidence, however sure the predictions.
+        noise = max(NOISE_MULTIPLE * np.sqrt(variance), 0.5 * member.span)
+        return bool(worst.error <= max(noise / sample.size, 1e-6 * member.magnitude))
+
+    def _apply(self, block: Scores) -> Array:
+        start = block.proba() if self.init_ is None else self.init_._predict(block)
+        proba, move = self._smoothed(start), UPDATES[self._update].move
+        for patch in self.patches_:
+            (family,) = bind(patch.utility, self.classes_)
+            payoffs = family.payoffs(0, proba)
+            predicted = np.einsum("ij,ij->i", proba, payoffs)
+            rows = (patch.interval[0] < predicted) & (predicted < patch.interval[1])
+            proba[rows] = move(proba[rows], payoffs[rows], patch.step)
+        return proba / proba.sum(axis=1, keepdims=True)
+
+
+def _suspects(findings: list[Finding], classes: Array) -> list[Family]:
+    """Return the worst members as families of their own."""
+    worst = sorted(findings, key=lambda finding: -finding.error)[:N_SUSPECTS]
+    return [bind(f.family.utility(f.position), classes)[0] for f in worst]
+
+
+def _interval_blocks(
+    finding: Finding, interval: Interval, sample: Sample
+) -> Iterator[tuple[Array, Block]]:
+    """Yield the rows of an interval with their probabilities, payoffs and weights."""
+    inside = np.sort(interval.rows)
+    for block in row_blocks(len(inside), sample.n_classes):
+        rows = inside[block]
+        proba = sample.scores.values[rows]
+        payoffs = finding.family.payoffs(finding.position, proba)
+        yield rows, (proba, payoffs, sample.weight[rows])

@@ -1,0 +1,263 @@
+"""Penalised softmax regression, the fit behind the scaling maps.
+
+A design turns a block ``x`` of log-scores into logits that are linear in ``coef``::
+
+    logits[i, c] = x[i, c] + sum_j coef[c, j] * feature[i, c, j] + bias[c]
+
+``coef`` has a row per class, or one row that all classes share. Parameters are ``coef``
+and ``bias`` flattened, and zero is the identity map.
+"""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+from sklearn.exceptions import ConvergenceWarning
+
+from .._scores import BLOCK_ENTRIES, Array, Sample, Scores, softmax_inplace
+from ..losses import LOG_LOSS, Loss
+from ._base import WeightedProblem
+
+MAX_ITERATIONS = 2000
+
+
+class Design(ABC):
+    """The features and the quadratic penalty of one family of maps."""
+
+    # Penalty per squared coefficient, in the shape of ``coef``.
+    ridge: Array
+    # Penalty per squared bias, or None for a map without biases.
+    bias_ridge: Array | None
+    lowest_coef: float | None = None
+    block_entries = BLOCK_ENTRIES
+
+    @abstractmethod
+    def features(self, block: Scores, dtype: type[np.floating]) -> Any:
+        """Compute whatever ``logits`` and ``adjoint`` need from a block of rows."""
+
+    @abstractmethod
+    def logits(self, features: Any, coef: Array) -> Array:
+        """Return new logits, without the bias."""
+
+    @abstractmethod
+    def adjoint(self, features: Any, rows: Array, power: int = 1) -> Array:
+        """Return ``sum_i rows[i, c] * feature[i, c, j] ** power`` for each c and j."""
+
+    def penalty_gradient(self, coef: Array, bias: Array) -> tuple[Array, Array]:
+        """Return the gradient of the penalty, which is linear in the parameters."""
+        bias_ridge = 0 if self.bias_ridge is None else self.bias_ridge
+        return 2 * self.ridge * coef, 2 * bias_ridge * bias
+
+
+class SoftmaxProblem(WeightedProblem):
+    """Minimise a weighted loss of ``softmax(logits)`` plus the design's penalty."""
+
+    exact_for: tuple[str, ...] = ("log",)
+
+    def __init__(
+        self, design: Design, sample: Sample, store: Callable[[Array, Array], None]
+    ) -> None:
+        self.design, self.sample, self.store = design, sample, store
+        scores = sample.scores
+        self.dtype = scores.fit_dtype
+        self.n_bias = 0 if design.bias_ridge is None else sample.n_classes
+        self.n_iter = 0
+        self.kept: list[tuple[slice, Any]] | None = None
+        outgrows_input = self.dtype is np.float32 and scores.values.itemsize < 4
+        if not (scores.on_disk or outgrows_input):
+            self.kept = list(self._blocks())
+
+    def fit(self) -> Array:
+        """Solve for the sample's own weights and log loss, and install the result."""
+        parameters = self.solve(self.sample.weight, LOG_LOSS)
+        self.install(parameters)
+        return parameters
+
+    def install(self, parameters: Array) -> None:
+        self.store(*self._split(parameters))
+
+    def penalty(self, parameters: Array) -> float:
+        return 0.5 * float(parameters @ self._penalty_gradient(parameters))
+
+    def row_losses(self, parameters: Array, loss: Loss) -> Array:
+        return np.concatenate(
+            [
+                loss(self._output(logits), self.sample.y[rows])
+                for rows, _, logits in self._logit_blocks(parameters)
+            ]
+        )
+
+    def objective(
+        self, parameters: Array, share: Array, loss: Loss
+    ) -> tuple[float, Array]:
+        """Return the value and gradient, for row weights ``share`` that sum to 1."""
+        value = 0.0
+        by_coef = np.zeros((self.sample.n_classes, self.design.ridge.shape[1]))
+        by_bias = np.zeros(self.sample.n_classes)
+        for rows, features, logits in self._logit_blocks(parameters):
+            losses, residual = _loss_and_residual(
+                logits, self.sample.y[rows], share[rows], loss
+            )
+            value += np.einsum("i,i", share[rows], losses)
+            by_coef += self.design.adjoint(features, residual)
+            by_bias += np.einsum("ij->j", residual)
+        penalty_gradient = self._penalty_gradient(parameters)
+        value += 0.5 * np.einsum("i,i", parameters, penalty_gradient)
+        return float(value), self._join(by_coef, by_bias) + penalty_gradient
+
+    def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:
+        share = weight / weight.sum()
+        size = self.design.ridge.size + self.n_bias
+        origin = np.zeros(size) if start is None else start
+        scale, centre = self._preconditioner(origin, share)
+        n_coef, lowest = self.design.ridge.size, self.design.lowest_coef
+        lower = np.full(size, -np.inf)
+        if lowest is not None:
+            lower[:n_coef] = (lowest - origin[:n_coef]) / scale[:n_coef]
+
+        def parameters_at(point: Array) -> Array:
+            step = point * scale
+            coef, bias = self._split(step)
+            bias -= (centre * coef).sum(axis=1)[: self.n_bias]
+            return origin + step
+
+        # In these coordinates the curvature is near 1, so half the squared gradient
+        # estimates how much loss is left to gain.
+        left = np.inf
+
+        def scaled_objective(point: Array) -> tuple[float, Array]:
+            nonlocal left
+            value, gradient = self.objective(parameters_at(point), share, loss)
+            by_coef, by_bias = self._split(gradient)
+            if self.n_bias:
+                by_coef -= self._pool(centre * by_bias[:, None])
+            gradient *= scale
+            free = (point > lower) | (gradient < 0)
+            left = 0.5 * np.square(gradient[free]).sum()
+            return value, gradient
+
+        tolerance = self._tolerance()
+
+        def stop_when_close(_: Array) -> None:
+            if left < tolerance:
+                raise StopIteration
+
+        result = minimize(
+            scaled_objective,
+            np.zeros(size),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=None if lowest is None else Bounds(lower, np.inf),
+            callback=stop_when_close,
+            options={
+                "maxiter": MAX_ITERATIONS,
+                "maxcor": 30 if size < 5000 else 8,
+                "ftol": 0,
+                "gtol": 1e-12,
+            },
+        )
+        self.n_iter = max(1, result.nit)
+        # L-BFGS-B also gives up, harmlessly, once rounding hides any further gain.
+        if not left < max(100 * tolerance, 1e-7):
+            warnings.warn(
+                f"The scaling map stopped after {result.nit} iterations, about "
+                f"{left:.1g} above its least loss. Raise alpha, or add rows.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return parameters_at(result.x)
+
+    def is_separated(self, parameters: Array) -> bool:
+        """Tell whether the true class has the majority in every row."""
+        return bool((self.row_losses(parameters, LOG_LOSS) < np.log(2) - 1e-6).all())
+
+    def _output(self, logits: Array) -> Array:
+        return softmax_inplace(logits.astype(np.float64))
+
+    def _tolerance(self) -> float:
+        """Return the loss to leave ungained: far below sampling error at any size."""
+        if self.dtype is np.float32:
+            return 1e-7
+        return 1e-17 if self.sample.size * self.sample.n_classes < 2e4 else 1e-11
+
+    def _preconditioner(self, parameters: Array, share: Array) -> tuple[Array, Array]:
+        """Return each parameter's scale, and the feature means that biases absorb."""
+        n_classes, design = self.sample.n_classes, self.design
+        first, second = np.zeros((2, n_classes, design.ridge.shape[1]))
+        total = np.zeros(n_classes)
+        for rows, features, logits in self._logit_blocks(parameters):
+            proba = softmax_inplace(logits)
+            # Mistakes count too: a confident start has little curvature of its own.
+            variance = proba * (1 - proba)
+            truth = np.arange(len(proba)), self.sample.y[rows]
+            variance[truth] += 0.1 * (1 - proba[truth]) ** 2
+            variance *= share[rows, None].astype(self.dtype)
+            first += design.adjoint(features, variance)
+            second += design.adjoint(features, variance, power=2)
+            total += np.einsum("ij->j", variance)
+        least = 1e-3 / self.sample.size
+        centre = np.zeros_like(first)
+        if design.bias_ridge is not None:
+            total += 2 * design.bias_ridge + least
+            centre = first / total[:, None]
+        curvature = self._join(np.maximum(second - centre * first, 0), total)
+        curvature[: design.ridge.size] += 2 * design.ridge.ravel() + least
+        return curvature**-0.5, centre
+
+    def _blocks(self) -> Iterator[tuple[slice, Any]]:
+        if self.kept is not None:
+            yield from self.kept
+            return
+        scores = self.sample.scores
+        for rows in scores.blocks(self.design.block_entries):
+            yield rows, self.design.features(scores.take(rows), self.dtype)
+
+    def _logit_blocks(self, parameters: Array) -> Iterator[tuple[slice, Any, Array]]:
+        coef, bias = self._split(parameters.astype(self.dtype))
+        for rows, features in self._blocks():
+            logits = self.design.logits(features, coef)
+            if self.n_bias:
+                logits += bias
+            yield rows, features, logits
+
+    def _penalty_gradient(self, parameters: Array) -> Array:
+        by_coef, by_bias = self.design.penalty_gradient(*self._split(parameters))
+        return np.concatenate([by_coef.ravel(), by_bias])
+
+    def _split(self, parameters: Array) -> tuple[Array, Array]:
+        """Return views of the coefficients and the biases."""
+        ridge = self.design.ridge
+        return parameters[: ridge.size].reshape(ridge.shape), parameters[ridge.size :]
+
+    def _pool(self, by_class: Array) -> Array:
+        shared = len(self.design.ridge) == 1
+        return by_class.sum(axis=0, keepdims=True) if shared else by_class
+
+    def _join(self, by_coef: Array, by_bias: Array) -> Array:
+        return np.concatenate([self._pool(by_coef).ravel(), by_bias[: self.n_bias]])
+
+
+def _loss_and_residual(
+    logits: Array, y: Array, share: Array, loss: Loss
+) -> tuple[Array, Array]:
+    """Return row losses and, overwriting ``logits``, the weighted gradient in them."""
+    truth = np.arange(len(y)), y
+    if loss is LOG_LOSS:
+        logits -= logits.max(axis=1, keepdims=True)
+        at_truth = logits[truth]
+        residual = np.exp(logits, out=logits)
+        total = np.einsum("ij->i", residual).astype(np.float64)
+        residual *= (share / total).astype(logits.dtype)[:, None]
+        residual[truth] -= share
+        return np.log(total) - at_truth, residual
+    proba = softmax_inplace(logits)
+    error = proba.copy(order="K")
+    error[truth] -= 1
+    losses = np.einsum("ij,ij->i", error, error).astype(np.float64)
+    error -= np.einsum("ij,ij->i", error, proba)[:, None]
+    proba *= error
+    proba *= 2 * share[:, None]
+    return losses, proba

@@ -1,0 +1,122 @@
+"""A convex blend of maps, weighted by out-of-fold log loss."""
+
+from typing import Any
+
+import numpy as np
+
+from .._parallel import run_parallel
+from .._scores import PROBA_FLOOR, Array, Sample, Scores, smooth
+from ._base import BaseCalibrator, check_maps, fit_nested
+from ._blend import blend_weights
+from ._candidates import PASSTHROUGH, default_candidates
+from ._folds import make_folds
+
+
+class StackedCalibration(BaseCalibrator):
+    """Blend several maps, with the weights that minimise out-of-fold log loss.
+
+    This is the default of :class:`RecalibratedClassifier`. The blend leans toward the
+    unchanged scores until the rows give evidence against them, so it does little harm
+    to a model that is already calibrated.
+
+    Parameters
+    ----------
+    calibrators : list of calibration maps, default=None
+        The candidates; ``"passthrough"`` stands for the unchanged scores, smoothed.
+        None picks candidates that suit the numbers of rows and classes.
+    cv : int, splitter or iterable of splits, default=5
+        An integer assigns folds by the rows' contents, so that their order does not
+        matter and weights equal repeated rows. For dependent rows, pass splits.
+    n_jobs : int, default=None
+        Workers for the folds. The result does not depend on it.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    input_type : {"proba", "logits"}, default="proba"
+        What ``X`` holds.
+    classes : array-like, default=None
+        The label of each column; see :class:`BaseCalibrator`.
+
+    Attributes
+    ----------
+    calibrators_ : list
+        The candidates that got weight, fitted to all rows.
+    weights_ : ndarray
+        Their weights, which sum to 1.
+
+    Examples
+    --------
+    >>> from skcal import StackedCalibration
+    >>> stack = StackedCalibration().fit([0.99] * 1000, [0, 1, 1, 1, 1] * 200)
+    >>> stack.transform([0.99]).round(1)
+    array([[0.2, 0.8]])
+    """
+
+    def __init__(
+        self,
+        *,
+        calibrators: Any = None,
+        cv: Any = 5,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        input_type: str = "proba",
+        classes: Any = None,
+    ) -> None:
+        super().__init__(input_type=input_type, classes=classes)
+        self.calibrators = calibrators
+        self.cv = cv
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _nested_maps(self) -> list[BaseCalibrator]:
+        if self.calibrators is None:
+            return []
+        return check_maps("calibrators", self.calibrators, also=PASSTHROUGH)
+
+    def _fit(self, sample: Sample) -> None:
+        self._nested_maps()
+        given = self.calibrators
+        candidates = default_candidates(sample) if given is None else list(given)
+        tasks = [(candidates, sample, *fold) for fold in make_folds(sample, self.cv)]
+        results = run_parallel(_held_out, tasks, self.n_jobs, self.verbose, "Folds")
+        # With a single distinct row nothing can be held out, and the prior decides.
+        results.append((np.empty((0, len(candidates))), np.empty(0)))
+        likelihood, weight = map(np.concatenate, zip(*results, strict=True))
+        unchanged = np.array([each == PASSTHROUGH for each in candidates])
+        weights = blend_weights(likelihood, weight, unchanged)
+
+        kept = np.flatnonzero(weights)
+        self.calibrators_ = [_fit_candidate(candidates[k], sample) for k in kept]
+        self.weights_, self._size = weights[kept], sample.size
+
+    def _block_entries(self) -> int:
+        maps = [each for each in self.calibrators_ if each != PASSTHROUGH]
+        return max([super()._block_entries(), *(m._block_entries() for m in maps)])
+
+    def _apply(self, block: Scores) -> Array:
+        blend = np.zeros((len(block), block.n_classes))
+        for weight, fitted in zip(self.weights_, self.calibrators_, strict=True):
+            blend += weight * _predict_candidate(fitted, block, self._size)
+        return blend / blend.sum(axis=1, keepdims=True)
+
+
+def _fit_candidate(candidate: Any, sample: Sample) -> Any:
+    return candidate if candidate == PASSTHROUGH else fit_nested(candidate, sample)
+
+
+def _predict_candidate(fitted: Any, scores: Scores, size: float) -> Array:
+    if fitted == PASSTHROUGH:
+        return smooth(scores.proba(), size)
+    return fitted._predict(scores)
+
+
+def _held_out(
+    candidates: list[Any], sample: Sample, train_weight: Array, test_weight: Array
+) -> tuple[Array, Array]:
+    """Return each candidate's probability of each held-out row's class, and weights."""
+    train, test = sample.reweighted(train_weight), sample.reweighted(test_weight)
+    likelihood = np.empty((len(test), len(candidates)))
+    for column, candidate in enumerate(candidates):
+        fitted = _fit_candidate(candidate, train)
+        proba = _predict_candidate(fitted, test.scores, sample.size)
+        likelihood[:, column] = proba[np.arange(len(test)), test.y]
+    return np.maximum(likelihood, PROBA_FLOOR), test.weight
