@@ -5,9 +5,10 @@ from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import get_config
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils import Tags, get_tags
 
 from ._scores import Array
 from ._validation import encode_labels
@@ -60,23 +61,39 @@ def weight_keyword(estimator: Any) -> str:
     return keyword
 
 
+def index_rows(data: Any, rows: Array) -> Any:
+    """Select rows by position, keeping the container's type."""
+    if isinstance(data, list | tuple):
+        return [data[row] for row in rows]
+    if sparse.issparse(data):
+        return data.tocsr()[rows]
+    if hasattr(data, "iloc"):
+        return data.iloc[rows]
+    return data[rows] if hasattr(data, "__getitem__") else np.asarray(data)[rows]
+
+
 def take_rows(estimator: Any, X: Any, rows: Array, train: Array) -> Any:
     """Select rows of ``X``; of a precomputed kernel, also the training columns."""
-    selected = _safe_indexing(X, rows)
-    if get_tags(estimator).input_tags.pairwise:
-        return _safe_indexing(selected, train, axis=1)
-    return selected
+    selected = index_rows(X, rows)
+    if not get_tags(estimator).input_tags.pairwise:
+        return selected
+    kernel = selected if sparse.issparse(selected) else np.asarray(selected)
+    if kernel.shape[1] != count_rows(X):
+        raise ValueError("A precomputed kernel or distance matrix X must be square.")
+    return kernel[:, train]
 
 
 def take_metadata(metadata: dict[str, Any], rows: Array, n_rows: int) -> dict[str, Any]:
     """Select rows of those keyword arguments that have one entry per row."""
 
     def per_row(value: Any) -> bool:
-        sized = isinstance(value, list | tuple) or getattr(value, "shape", ())
-        return bool(sized) and count_rows(value) == n_rows
+        shape = getattr(value, "shape", ())
+        return (isinstance(value, list | tuple) or bool(shape)) and count_rows(
+            value
+        ) == n_rows
 
     return {
-        name: _safe_indexing(value, rows) if per_row(value) else value
+        name: index_rows(value, rows) if per_row(value) else value
         for name, value in metadata.items()
     }
 

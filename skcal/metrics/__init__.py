@@ -1,0 +1,40 @@
+"""Calibration metrics, all ``f(y_true, y_proba, *, labels, sample_weight, ...)``."""
+
+from ._audit import UtilityAudit, audit_utility
+from ._binned import binned_calibration_error
+from ._costs import expected_cost
+from ._decomposition import LossDecomposition, loss_decomposition
+from ._distribution import ErrorDistribution, utility_error_distribution
+from ._posterior import (
+    ErrorComparison,
+    ErrorPosterior,
+    compare_utility_errors,
+    utility_error_posterior,
+)
+from ._utility_error import utility_calibration_error
+from ._witness import (
+    DistanceBounds,
+    calibration_distance_bounds,
+    smooth_calibration_error,
+    weighted_calibration_error,
+)
+
+__all__ = [
+    "DistanceBounds",
+    "ErrorComparison",
+    "ErrorDistribution",
+    "ErrorPosterior",
+    "LossDecomposition",
+    "UtilityAudit",
+    "audit_utility",
+    "binned_calibration_error",
+    "calibration_distance_bounds",
+    "compare_utility_errors",
+    "expected_cost",
+    "loss_decomposition",
+    "smooth_calibration_error",
+    "utility_calibration_error",
+    "utility_error_distribution",
+    "utility_error_posterior",
+    "weighted_calibration_error",
+]

@@ -1,0 +1,98 @@
+"""Binned calibration errors, as most papers report them."""
+
+from typing import Any
+
+import numpy as np
+
+from .._scores import Array
+from .._validation import check_integer, check_option, check_predictions
+from ..utilities import ClassWise, TopClass
+from ..utilities._base import Member
+from ..utilities._families import bind
+from ..utilities._intervals import residuals
+from ..utilities._search import members
+
+# A value this close to an edge is on it, whether it came as float32 or as float64.
+ON_EDGE = 1e-7
+
+
+def binned_calibration_error(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    labels: Any = None,
+    sample_weight: Any = None,
+    kind: str = "top_class",
+    n_bins: int = 15,
+    strategy: str = "uniform",
+) -> float:
+    """Return the expected calibration error over bins of predicted probability.
+
+    It is the sum over bins of the bin's share of rows times the absolute difference
+    between its mean probability and its frequency: the L1 error, without debiasing.
+
+    Parameters
+    ----------
+    y_true, y_proba, labels, sample_weight
+        As in :func:`utility_calibration_error`.
+    kind : {"top_class", "class_wise", "positive"}, default="top_class"
+        Which probability is binned. ``"top_class"`` is the largest, against whether its
+        class is true, also with two classes. ``"class_wise"`` is the plain mean over
+        classes of the one-vs-rest errors, with no threshold on small probabilities.
+        ``"positive"`` is the second column of a binary problem.
+    n_bins : int, default=15
+        The number of bins.
+    strategy : {"uniform", "quantile"}, default="uniform"
+        ``"uniform"`` bins have equal width and hold their right edge, and the first
+        holds 0, as in :func:`sklearn.calibration.calibration_curve`. ``"quantile"``
+        bins have equal weight and end at the inverted-CDF quantiles; equal
+        probabilities always share a bin.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from skcal.metrics import binned_calibration_error
+    >>> binned_calibration_error([0, 0, 1, 1], [0.25, 0.25, 1, 1], kind="positive")
+    0.125
+    """
+    check_option("kind", kind, ("top_class", "class_wise", "positive"))
+    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    if kind == "positive" and sample.n_classes != 2:
+        raise ValueError(
+            f"kind='positive' needs two classes; got {sample.n_classes}. Use "
+            "'top_class' or 'class_wise'."
+        )
+    label = sample.classes[1] if kind == "positive" else None
+    utility = TopClass() if kind == "top_class" else ClassWise(label)
+    (family,) = bind(utility, sample.classes)
+    outcomes, total = family.outcomes(sample, sample.y), 0.0
+    for member in members(family, sample):
+        bins = assign_bins(member, sample.weight, n_bins, strategy)
+        total += abs(
+            np.bincount(bins, residuals(member, outcomes, sample.weight))
+        ).sum()
+    return float(total / (family.size * sample.size))
+
+
+def assign_bins(
+    member: Member,
+    weight: Array,
+    n_bins: int,
+    strategy: str,
+    limits: tuple[float, float] = (0.0, 1.0),
+) -> Array:
+    """Return each row's bin of predicted utility; uniform bins divide ``limits``."""
+    check_integer("n_bins", n_bins, at_least=1)
+    if check_option("strategy", strategy, ("uniform", "quantile")) == "uniform":
+        place = (member.predicted - limits[0]) / (limits[1] - limits[0] or 1.0)
+        bins = np.ceil(place * (1 - ON_EDGE) * n_bins) - 1
+        return bins.clip(0, n_bins - 1).astype(np.intp)
+    # Not Ordering's ties, which would merge all tiny probabilities into one bin.
+    order = member.predicted.argsort()
+    values, cumulative = member.predicted[order], weight[order].cumsum()
+    wanted = cumulative[-1] * np.arange(1, n_bins) / n_bins
+    edges = values[np.searchsorted(cumulative, wanted * (1 - 1e-12))]
+    return np.searchsorted(edges + 1e-13 * abs(edges), member.predicted)

@@ -1,0 +1,103 @@
+"""A proper loss split into calibration and refinement."""
+
+from typing import Any, NamedTuple
+
+from .._scores import Sample
+from .._validation import check_predictions
+from ..calibrators import (
+    ChainedCalibration,
+    DirichletCalibration,
+    SplineScaling,
+    VectorScaling,
+)
+from ..calibrators._base import check_map, fit_nested
+from ..calibrators._folds import make_folds
+from ..losses import Loss, get_loss
+
+
+class LossDecomposition(NamedTuple):
+    """The result of :func:`loss_decomposition`.
+
+    Attributes
+    ----------
+    loss : float
+        The mean loss, ``calibration + refinement``.
+    calibration : float
+        The part that recalibration removes.
+    refinement : float
+        The part that only a better model can remove.
+
+    Examples
+    --------
+    >>> from skcal.metrics import loss_decomposition
+    >>> loss_decomposition([0, 1] * 500, [0.5] * 1000, loss="brier")
+    LossDecomposition(loss=0.5, calibration=0.0, refinement=0.5)
+    """
+
+    loss: float
+    calibration: float
+    refinement: float
+
+
+def loss_decomposition(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    labels: Any = None,
+    sample_weight: Any = None,
+    loss: str = "log",
+    calibrator: Any = None,
+    cv: Any = 5,
+) -> LossDecomposition:
+    """Split a proper loss into a calibration and a refinement term.
+
+    Refinement is the out-of-fold loss after recalibration, or the loss itself if that
+    is lower. No map is perfect, so the calibration term errs low, and it is 0 when
+    there are too few rows to learn anything.
+
+    Parameters
+    ----------
+    y_true, y_proba, labels, sample_weight
+        As in :func:`utility_calibration_error`.
+    loss : {"log", "brier"}, default="log"
+        The Brier score is summed over classes, also when there are two.
+    calibrator : calibration map, default=None
+        None is spline scaling followed by Dirichlet calibration, or by vector scaling
+        above 100 classes.
+    cv : int, splitter or iterable of splits, default=5
+        As in :class:`~skcal.StackedCalibration`.
+
+    Returns
+    -------
+    LossDecomposition
+
+    Examples
+    --------
+    >>> from skcal.metrics import loss_decomposition
+    >>> parts = loss_decomposition([0, 1] * 5000, [0.9] * 10000, loss="brier")
+    >>> [round(part, 2) for part in parts]
+    [0.82, 0.32, 0.5]
+    """
+    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    return decompose_sample(sample, loss, calibrator, cv)
+
+
+def decompose_sample(
+    sample: Sample, loss: str | Loss, calibrator: Any = None, cv: Any = 5
+) -> LossDecomposition:
+    """Decompose the loss of a checked sample."""
+    proper = loss if isinstance(loss, Loss) else get_loss(loss)
+    if calibrator is None:
+        linear = DirichletCalibration() if sample.n_classes <= 100 else VectorScaling()
+        calibrator = ChainedCalibration([SplineScaling(), linear])
+    check_map("calibrator", calibrator)
+    gain = held_out = 0.0
+    for train_weight, test_weight in make_folds(sample, cv):
+        fitted = fit_nested(calibrator, sample.reweighted(train_weight))
+        test = sample.reweighted(test_weight)
+        recalibrated = test.with_proba(fitted._predict(test.scores))
+        gain += test.size * (proper.mean(test) - proper.mean(recalibrated))
+        held_out += test.size
+    total = proper.mean(sample)
+    calibration = min(gain / held_out, total) if gain > 0 else 0.0
+    return LossDecomposition(total, calibration, total - calibration)

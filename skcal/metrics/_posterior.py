@@ -1,0 +1,264 @@
+"""A posterior for the true calibration error, corrected for the search's upward bias.
+
+Write S for the summed residuals over all utilities and intervals, and |S| for their
+largest absolute value, which is the observed error. The Bayesian bootstrap draws the
+sampling noise G of S. |S + G| is not a draw of the true error: noise raises a maximum,
+and S already holds noise. So each draw asks instead which true error would have
+produced the observed one: it is c|S| where |cS + G| = |S|, and 0 if the noise alone
+reaches |S|.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._parallel import run_parallel
+from .._scores import Array, Sample
+from .._validation import check_integer, check_number, check_predictions, check_seed
+from ..utilities._base import Family, Member
+from ..utilities._families import bind
+from ..utilities._intervals import Ordering, residuals
+from ..utilities._search import Finding, members, worst_members
+from ._resampling import independent_rows, seeded_batches
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ErrorPosterior:
+    """The result of :func:`utility_error_posterior`.
+
+    Attributes
+    ----------
+    error : float
+        The observed error, which overstates the true one.
+    draws : ndarray of shape (n_draws,)
+        Draws of the true error. A draw is 0 when noise alone explains the data.
+
+    Examples
+    --------
+    >>> from skcal.metrics import utility_error_posterior
+    >>> posterior = utility_error_posterior([0, 1] * 500, [0.75] * 1000)
+    >>> posterior.probability_below(0.1)
+    0.0
+    """
+
+    error: float
+    draws: Array
+
+    @property
+    def mean(self) -> float:
+        """The posterior mean of the true error."""
+        return float(self.draws.mean())
+
+    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """Return the central credible interval."""
+        tail = (1 - check_number("confidence", confidence, above=0, below=1)) / 2
+        low, high = np.quantile(self.draws, [tail, 1 - tail])
+        return float(low), float(high)
+
+    def probability_below(self, error: float) -> float:
+        """Return the probability that the true error is at most ``error``."""
+        return float(np.mean(self.draws <= error))
+
+    def __repr__(self) -> str:
+        low, high = self.interval()
+        return (
+            f"The true error is about {self.mean:.3g} (95% credible interval {low:.3g} "
+            f"to {high:.3g}); the observed error is {self.error:.3g}."
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ErrorComparison:
+    """The result of :func:`compare_utility_errors`.
+
+    Attributes
+    ----------
+    first, second : ErrorPosterior
+        The posteriors of ``y_proba`` and ``other_proba``, with paired draws.
+
+    Examples
+    --------
+    >>> from skcal.metrics import compare_utility_errors
+    >>> same = [0.6] * 100
+    >>> compare_utility_errors([0, 1] * 50, same, other_proba=same).probability_better
+    0.5
+    """
+
+    first: ErrorPosterior
+    second: ErrorPosterior
+
+    @property
+    def probability_better(self) -> float:
+        """The probability that the first true error is smaller; ties count half."""
+        return float(np.sign(self.second.draws - self.first.draws).mean() + 1) / 2
+
+    def __repr__(self) -> str:
+        return (
+            f"The first model is better calibrated with probability "
+            f"{self.probability_better:.2f} (true errors about {self.first.mean:.3g} "
+            f"and {self.second.mean:.3g})."
+        )
+
+
+def utility_error_posterior(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    labels: Any = None,
+    sample_weight: Any = None,
+    utility: Any = "combined",
+    n_draws: int = 1000,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> ErrorPosterior:
+    """Return an approximate posterior for a model's true calibration error.
+
+    It is a Bayesian bootstrap in which each draw is corrected for the upward bias of
+    the worst-interval search, so a calibrated model's interval reaches down to 0. It
+    needs enough rows for the bootstrap to see the model's mistakes: a few dozen.
+
+    Parameters
+    ----------
+    y_true, y_proba, labels, sample_weight, utility, random_state, n_jobs, verbose
+        As in :func:`audit_utility`.
+    n_draws : int, default=1000
+        The number of posterior draws.
+
+    Returns
+    -------
+    ErrorPosterior
+
+    Examples
+    --------
+    >>> from skcal.metrics import utility_error_posterior
+    >>> low, high = utility_error_posterior([0, 1] * 500, [0.75] * 1000).interval()
+    >>> round(low, 2), round(high, 2)
+    (0.22, 0.28)
+    """
+    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    families, seed = bind(utility, sample.classes), check_seed(random_state)
+    return _posterior(families, sample, n_draws, seed, n_jobs, verbose)
+
+
+def compare_utility_errors(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    other_proba: Any,
+    labels: Any = None,
+    sample_weight: Any = None,
+    utility: Any = "combined",
+    n_draws: int = 1000,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> ErrorComparison:
+    """Return the probability that one model is better calibrated than another.
+
+    Both models get the same utilities and the same bootstrap weights, so the noise
+    that they share on these rows cancels.
+
+    Parameters
+    ----------
+    y_true, y_proba, labels, sample_weight, utility, random_state, n_jobs, verbose
+        As in :func:`audit_utility`.
+    other_proba : array-like
+        The second model's probabilities for the same rows and classes.
+    n_draws : int, default=1000
+        The number of posterior draws.
+
+    Returns
+    -------
+    ErrorComparison
+
+    Examples
+    --------
+    >>> from skcal.metrics import compare_utility_errors
+    >>> y, mild, bold = [0, 1] * 500, [0.55] * 1000, [0.9] * 1000
+    >>> compare_utility_errors(y, mild, other_proba=bold).probability_better
+    1.0
+    """
+    first = check_predictions(y_true, y_proba, labels, sample_weight)
+    second = check_predictions(y_true, other_proba, first.classes, sample_weight)
+    families, seed = bind(utility, first.classes), check_seed(random_state)
+    return ErrorComparison(
+        _posterior(families, first, n_draws, seed, n_jobs, verbose),
+        _posterior(families, second, n_draws, seed, n_jobs, verbose),
+    )
+
+
+def _posterior(
+    families: list[Family],
+    sample: Sample,
+    n_draws: int,
+    seed: int,
+    n_jobs: int | None,
+    verbose: bool,
+) -> ErrorPosterior:
+    check_integer("n_draws", n_draws, at_least=1)
+    sample = independent_rows(sample)
+    worst = worst_members(families, sample)[0]
+    batches = seeded_batches(n_draws, len(sample), seed)
+    tasks = [(families, sample, worst, *batch) for batch in batches]
+    factors = np.concatenate(run_parallel(_factors, tasks, n_jobs, verbose, "Draws"))
+    return ErrorPosterior(worst.error, factors * worst.error)
+
+
+def _factors(
+    families: list[Family],
+    sample: Sample,
+    worst: Finding,
+    n_draws: int,
+    seed: np.random.SeedSequence,
+) -> Array:
+    """Return, for each draw, the factor c of the module's docstring."""
+    if worst.error == 0:
+        return np.zeros(n_draws)
+    noise = np.random.default_rng(seed).exponential(size=(n_draws, len(sample)))
+    noise *= sample.size / (noise @ sample.weight)[:, None]
+    noise -= 1
+    observed, noise_size = worst.error * sample.size, abs(noise)
+
+    # The worst interval alone caps the factor; every other can only lower it.
+    member, interval = worst.locate(sample)
+    outcomes = worst.family.outcomes(sample, sample.y)
+    inside = residuals(member, outcomes, sample.weight)[interval.rows]
+    factors = np.maximum(1 - noise[:, interval.rows] @ inside / interval.gap, 0)
+    for family in families:
+        outcomes = family.outcomes(sample, sample.y)
+        for member in members(family, sample):
+            residual = residuals(member, outcomes, sample.weight)
+            reach = (noise_size @ abs(residual) + abs(noise @ residual)) / 2
+            reach += factors * (abs(residual).sum() + abs(residual.sum())) / 2
+            if len(draws := np.flatnonzero((factors > 0) & (reach > observed))):
+                factors[draws] = _lower_factors(
+                    member, residual, noise[draws], factors[draws], observed
+                )
+    return factors
+
+
+def _lower_factors(
+    member: Member, residual: Array, noise: Array, factors: Array, observed: float
+) -> Array:
+    """Lower each factor until none of the member's intervals exceeds ``observed``."""
+    ordering = Ordering.of(member)
+    signal, shifts = (
+        ordering.prefix_sums(residual),
+        ordering.prefix_sums(noise * residual),
+    )
+    reach = np.ptp(shifts, axis=1)
+    factors[reach >= observed] = 0
+    draws = np.flatnonzero(
+        (factors > 0) & (factors * np.ptp(signal) + reach > observed)
+    )
+    # The range is convex and piecewise linear in the factor, so Newton steps end.
+    while len(draws):
+        sums = factors[draws, None] * signal + shifts[draws]
+        peak, trough = sums.argmax(axis=1), sums.argmin(axis=1)
+        excess = np.ptp(sums, axis=1) - observed
+        over = excess > 1e-9 * observed
+        draws = draws[over]
+        factors[draws] -= excess[over] / (signal[peak[over]] - signal[trough[over]])
+    return factors
