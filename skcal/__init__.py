@@ -4,6 +4,8 @@ from .calibrators import (
     BaseCalibrator,
     ChainedCalibration,
     DirichletCalibration,
+    GroupwiseCalibration,
+    HistogramBinning,
     IsotonicCalibration,
     SplineScaling,
     StackedCalibration,
@@ -13,6 +15,11 @@ from .calibrators import (
 )
 from .classifier import RecalibratedClassifier
 from .metrics._costs import best_action
+from .multidistribution import (
+    MultiDistributionCalibrator,
+    MultiDistributionCalibratorCV,
+    max_entropy_mixture,
+)
 
 __version__ = "0.1.0"
 
@@ -20,7 +27,11 @@ __all__ = [
     "BaseCalibrator",
     "ChainedCalibration",
     "DirichletCalibration",
+    "GroupwiseCalibration",
+    "HistogramBinning",
     "IsotonicCalibration",
+    "MultiDistributionCalibrator",
+    "MultiDistributionCalibratorCV",
     "RecalibratedClassifier",
     "SplineScaling",
     "StackedCalibration",
@@ -28,4 +39,5 @@ __all__ = [
     "UtilityPatching",
     "VectorScaling",
     "best_action",
+    "max_entropy_mixture",
 ]

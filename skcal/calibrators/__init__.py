@@ -2,6 +2,8 @@
 
 from ._base import BaseCalibrator
 from ._chain import ChainedCalibration
+from ._groupwise import GroupwiseCalibration
+from ._histogram import HistogramBinning
 from ._isotonic import IsotonicCalibration
 from ._matrix import DirichletCalibration, VectorScaling
 from ._patching import Patch, UtilityPatching
@@ -13,6 +15,8 @@ __all__ = [
     "BaseCalibrator",
     "ChainedCalibration",
     "DirichletCalibration",
+    "GroupwiseCalibration",
+    "HistogramBinning",
     "IsotonicCalibration",
     "Patch",
     "SplineScaling",

@@ -3,8 +3,11 @@
 from ._audit import UtilityAudit, audit_utility
 from ._binned import binned_calibration_error
 from ._costs import expected_cost
+from ._decision_guarantee import DecisionGuarantee, decision_guarantee
 from ._decomposition import LossDecomposition, loss_decomposition
 from ._distribution import ErrorDistribution, utility_error_distribution
+from ._group_report import group_report
+from ._groups import calibration_disparity, worst_group_loss
 from ._posterior import (
     ErrorComparison,
     ErrorPosterior,
@@ -20,6 +23,7 @@ from ._witness import (
 )
 
 __all__ = [
+    "DecisionGuarantee",
     "DistanceBounds",
     "ErrorComparison",
     "ErrorDistribution",
@@ -28,13 +32,17 @@ __all__ = [
     "UtilityAudit",
     "audit_utility",
     "binned_calibration_error",
+    "calibration_disparity",
     "calibration_distance_bounds",
     "compare_utility_errors",
+    "decision_guarantee",
     "expected_cost",
+    "group_report",
     "loss_decomposition",
     "smooth_calibration_error",
     "utility_calibration_error",
     "utility_error_distribution",
     "utility_error_posterior",
     "weighted_calibration_error",
+    "worst_group_loss",
 ]

@@ -1,0 +1,143 @@
+"""The base class of ambiguity sets."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from .._scores import Array
+from ._solve import as_distribution, solve
+
+
+class AmbiguitySet(BaseEstimator):
+    """Base class of convex sets of mixture weights.
+
+    A subclass defines ``constraints``. Like an estimator, it stores the arguments of
+    ``__init__`` unchanged, so that it can be cloned and searched over. It may also
+    override ``worst_case`` with a closed form, which ``over="rows"`` needs on large
+    samples.
+
+    Examples
+    --------
+    >>> from skcal.ambiguity import AmbiguitySet
+    >>> class KeepAtLeast(AmbiguitySet):
+    ...     def __init__(self, fraction=0.5):
+    ...         self.fraction = fraction
+    ...
+    ...     def constraints(self, weights, shares):
+    ...         return [weights >= self.fraction * shares]
+    >>> KeepAtLeast().worst_case([0.2, 0.9], shares=[0.8, 0.2]).round(3)
+    array([0.4, 0.6])
+    """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # A parent's shortcuts describe the parent's constraints, not the new ones.
+        if "constraints" in vars(cls):
+            for name in ("worst_case", "_worst_case", "_is_pooled", "_nearest"):
+                if name not in vars(cls):
+                    setattr(cls, name, getattr(AmbiguitySet, name))
+
+    def constraints(self, weights: Any, shares: Array) -> list[Any]:
+        """Return the convex constraints that define the set.
+
+        Parameters
+        ----------
+        weights : cvxpy.Variable of shape (n_groups,)
+            Mixture weights in the order of the sorted groups. They are already
+            non-negative and sum to 1.
+        shares : ndarray of shape (n_groups,)
+            The observed share of each group; positive, with sum 1.
+
+        Returns
+        -------
+        list of cvxpy.Constraint
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define constraints.")
+
+    def worst_case(self, losses: Any, shares: Any) -> Array:
+        """Return the weights in the set that give the largest mean loss.
+
+        Parameters
+        ----------
+        losses : array-like of shape (n_groups,)
+            The loss of each group.
+        shares : array-like of shape (n_groups,)
+            The observed share or size of each group.
+
+        Returns
+        -------
+        ndarray of shape (n_groups,)
+        """
+        losses = np.asarray(losses, dtype=np.float64)
+        if losses.ndim != 1 or not losses.size or not np.isfinite(losses).all():
+            raise ValueError("losses must hold one finite number for each group.")
+        return self._worst_case(losses, check_shares(shares, len(losses), "shares"))
+
+    def _worst_case(self, losses: Array, shares: Array) -> Array:
+        import cvxpy as cp
+
+        weights, constraints = self._variable(shares)
+        scaled = (losses - losses.min()) / (np.ptp(losses) or 1)
+        problem = cp.Problem(cp.Maximize(scaled @ weights), constraints)
+        solve(problem, "the worst case over the ambiguity set")
+        return as_distribution(weights.value)
+
+    def _nearest(self, shares: Array) -> Array:
+        """Return the member nearest the shares, which a user's set need not hold."""
+        import cvxpy as cp
+
+        weights, constraints = self._variable(shares)
+        problem = cp.Problem(cp.Minimize(cp.norm(weights - shares)), constraints)
+        solve(problem, "a member of the ambiguity set")
+        nearest = as_distribution(weights.value)
+        return shares if np.allclose(nearest, shares, rtol=0, atol=1e-8) else nearest
+
+    def _is_pooled(self) -> bool:
+        """Tell whether the set is known to hold the shares and nothing else."""
+        return False
+
+    def _for_groups(self, groups: Array) -> "AmbiguitySet":
+        """Return the set with whatever it holds per group in the order given."""
+        return self
+
+    def _has_closed_form(self) -> bool:
+        return any(
+            getattr(type(self), name) is not getattr(AmbiguitySet, name)
+            for name in ("worst_case", "_worst_case")
+        )
+
+    def _largest_mean(self, losses: Array, shares: Array) -> float:
+        if len(shares) == 1:
+            return float(losses[0])
+        return float(self.worst_case(losses, shares) @ losses)
+
+    def _variable(self, shares: Array) -> tuple[Any, list[Any]]:
+        """Return cvxpy weights and all the constraints that keep them in the set."""
+        import cvxpy as cp
+
+        weights = cp.Variable(len(shares), nonneg=True)
+        if self._is_pooled():
+            # A ball of radius 0 has no interior, which interior-point solvers need.
+            return weights, [weights == shares]
+        own = self.constraints(weights, shares.copy())
+        if not isinstance(own, list | tuple) or not all(
+            isinstance(each, cp.constraints.constraint.Constraint) and each.is_dcp()
+            for each in own
+        ):
+            raise ValueError(
+                f"{type(self).__name__}.constraints must return a list of cvxpy "
+                f"constraints that are convex by cvxpy's rules; got {own!r}."
+            )
+        return weights, [cp.sum(weights) == 1, *own]
+
+
+def check_shares(shares: Any, n_groups: int, name: str) -> Array:
+    """Require a positive number per group, and scale the numbers to sum to 1."""
+    values = np.asarray(shares, dtype=np.float64)
+    if values.shape != (n_groups,) or not (np.isfinite(values) & (values > 0)).all():
+        raise ValueError(
+            f"{name} must hold one positive number for each of the {n_groups} groups. "
+            "Leave out groups that have no share."
+        )
+    return values / values.sum()

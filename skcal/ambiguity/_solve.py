@@ -1,0 +1,73 @@
+"""The one place where cvxpy problems are solved and their status is read."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._scores import Array
+
+# Clarabel ships with cvxpy, covers every cone used here and aims for 1e-8. Where it
+# stalls on exponential cones, shorter steps or unscaled rows usually get through.
+ATTEMPTS: tuple[dict[str, Any], ...] = (
+    {},
+    {"max_step_fraction": 0.8},
+    {"max_step_fraction": 0.9, "equilibrate_enable": False},
+    {"tol_gap_abs": 1e-7, "tol_gap_rel": 1e-7, "tol_feas": 1e-7},
+)
+
+
+def try_solve(problem: Any, **settings: Any) -> str:
+    """Solve once and return cvxpy's status, which is ``"solver_error"`` on failure."""
+    import cvxpy as cp
+
+    with warnings.catch_warnings():
+        # Callers act on the status, and say what it means for the fit.
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")
+        try:
+            # A warm start would reuse the solver of the last call, and its scaling.
+            problem.solve(solver=cp.CLARABEL, warm_start=False, **settings)
+        except cp.SolverError:
+            return cp.SOLVER_ERROR
+    return problem.status
+
+
+def solve(problem: Any, goal: str, **settings: Any) -> None:
+    """Solve a problem over an ambiguity set; warn or raise unless that succeeds."""
+    import cvxpy as cp
+
+    nearly = None
+    for attempt in ATTEMPTS:
+        status = try_solve(problem, **settings, **attempt)
+        if status == cp.OPTIMAL:
+            return
+        if status == cp.INFEASIBLE:
+            raise ValueError(
+                "The ambiguity set is empty: no weights that are non-negative and sum "
+                "to 1 meet its constraints. Loosen them."
+            )
+        if status == cp.OPTIMAL_INACCURATE:
+            nearly = attempt
+    # cvxpy also fills in values after "user_limit", but those can be anything.
+    if nearly is None or try_solve(problem, **settings, **nearly) not in (
+        cp.OPTIMAL,
+        cp.OPTIMAL_INACCURATE,
+    ):
+        raise RuntimeError(
+            f"cvxpy could not find {goal}: its status is {status!r}. Merge very small "
+            "groups, or use an ambiguity set with less extreme numbers."
+        )
+    warnings.warn(
+        f"cvxpy found {goal} only roughly: its status is 'optimal_inaccurate', so the "
+        "weights may lie slightly outside the ambiguity set. Merge very small groups, "
+        "or use a set with less extreme numbers.",
+        ConvergenceWarning,
+        stacklevel=2,
+    )
+
+
+def as_distribution(values: Any) -> Array:
+    """Remove the solver's rounding from values that should lie on the simplex."""
+    clipped = np.maximum(np.asarray(values, dtype=np.float64), 0)
+    return clipped / clipped.sum()

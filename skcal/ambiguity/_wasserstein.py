@@ -1,0 +1,106 @@
+"""The set of mixtures within a transport cost of the shares."""
+
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._scores import Array
+from ._sets import Ball
+
+# The transport plan has a variable for each pair of groups.
+MAX_TRANSPORT_GROUPS = 500
+
+
+class WassersteinBall(Ball):
+    """Weights that the shares can be moved to at a transport cost of ``radius``.
+
+    Parameters
+    ----------
+    radius : float
+        The budget, in the units of ``distances``. 0 is the pooled fit, unless some
+        groups are at distance 0 from each other.
+    distances : array-like or DataFrame of shape (n_groups, n_groups)
+        The cost of moving all of the population from the row's group to the column's;
+        non-negative with a zero diagonal. An array follows the sorted groups, and a
+        DataFrame is aligned by its labels.
+
+    Examples
+    --------
+    >>> from skcal.ambiguity import WassersteinBall
+    >>> ball = WassersteinBall(0.2, distances=[[0, 2], [2, 0]])
+    >>> ball.worst_case([0.3, 0.6], shares=[0.5, 0.5]).round(3)
+    array([0.4, 0.6])
+    """
+
+    def __init__(self, radius: float, distances: Any) -> None:
+        self.radius = radius
+        self.distances = distances
+
+    def constraints(self, weights: Any, shares: Array) -> list[Any]:
+        """Return the constraints of a transport plan from the shares to the weights."""
+        import cvxpy as cp
+
+        distances = self._matrix(len(shares))
+        if len(shares) > MAX_TRANSPORT_GROUPS:
+            raise ValueError(
+                f"WassersteinBall handles up to {MAX_TRANSPORT_GROUPS} groups; got "
+                f"{len(shares):,}. Merge groups, or use ChiSquareBall."
+            )
+        if distances.diagonal().any():
+            raise ValueError(
+                "distances must have a zero diagonal: staying in a group costs nothing."
+            )
+        unit = distances.max() or 1
+        plan = cp.Variable(distances.shape, nonneg=True)
+        return [
+            cp.sum(plan, axis=1) == shares,
+            cp.sum(plan, axis=0) == weights,
+            cp.sum(cp.multiply(plan, distances / unit))
+            <= min(self._radius() / unit, 1),
+        ]
+
+    def _is_pooled(self) -> bool:
+        free = self._matrix() == 0
+        return self._radius() == 0 and np.array_equal(free, np.eye(len(free)))
+
+    def _nearest(self, shares: Array) -> Array:
+        return shares
+
+    def _for_groups(self, groups: Array) -> "WassersteinBall":
+        table, labels = self.distances, groups.tolist()
+        if isinstance(table, pd.DataFrame):
+            rows, columns = (_positions(axis, labels) for axis in table.axes)
+            if rows and columns:
+                table = table.iloc[rows, columns]
+            elif not all(isinstance(axis, pd.RangeIndex) for axis in table.axes):
+                raise ValueError(
+                    "The index and the columns of distances must each name every "
+                    f"group once. The groups are {labels}."
+                )
+        aligned = copy(self)
+        aligned.distances = table
+        # With labels attached, the set can be narrowed to the groups of one fold.
+        index = pd.Index(labels, tupleize_cols=False)
+        aligned.distances = pd.DataFrame(aligned._matrix(len(labels)), index, index)
+        return aligned
+
+    def _matrix(self, n_groups: int | None = None) -> Array:
+        distances = np.atleast_1d(np.asarray(self.distances, dtype=np.float64))
+        size = len(distances) if n_groups is None else n_groups
+        if distances.shape != (size, size):
+            raise ValueError(
+                "distances must have a row and a column for each group, so shape "
+                f"{(size, size)}; got {distances.shape}."
+            )
+        if not (np.isfinite(distances) & (distances >= 0)).all():
+            raise ValueError("distances must be finite and not negative.")
+        return distances
+
+
+def _positions(axis: pd.Index, labels: list[Any]) -> list[int] | None:
+    position = {label: index for index, label in enumerate(axis)}
+    if len(position) < len(axis) or not all(label in position for label in labels):
+        return None
+    return [position[label] for label in labels]

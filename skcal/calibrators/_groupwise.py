@@ -1,0 +1,256 @@
+"""A calibration map for each group."""
+
+import reprlib
+import warnings
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.metrics import accuracy_score
+
+from .._fitting import atomic_fit
+from .._parallel import run_parallel
+from .._scores import Array, Sample
+from .._validation import (
+    check_flag,
+    check_groups,
+    check_number,
+    check_option,
+    read_groups,
+)
+from .._wrapping import count_rows
+from ._base import BaseCalibrator, check_map, fit_nested
+from ._matrix import VectorScaling
+
+NESTED = (
+    "GroupwiseCalibration cannot be nested in another map or in a min-max fit, which "
+    "would not pass it the groups. Make it the outermost map."
+)
+
+
+class GroupwiseCalibration(BaseCalibrator):
+    """Fit a map to each group, and shrink small groups toward the pooled map.
+
+    A group of ``n`` rows is predicted by ``n / (n + shrinkage)`` of its own map and
+    the rest of the map fitted to all rows. Unlike a min-max fit this can calibrate
+    every group at once, but it needs each row's group at prediction, and treats equal
+    scores differently by group.
+
+    Parameters
+    ----------
+    calibrator : calibration map, default=None
+        None is ``VectorScaling()``.
+    shrinkage : float, default=100.0
+        The number of rows at which a group's own map gets half of the weight.
+    unknown_group : {"error", "pooled"}, default="error"
+        What to do with a group that had no calibration rows.
+    n_jobs : int, default=None
+        Workers for the groups.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+    input_type : {"proba", "logits"}, default="proba"
+        What ``X`` holds.
+    classes : array-like, default=None
+        The label of each column; see :class:`BaseCalibrator`.
+
+    Attributes
+    ----------
+    groups_ : ndarray of shape (n_groups,)
+        The sorted groups; tuples for several columns.
+    calibrators_ : list of calibration maps
+        Each group's own map.
+    own_weights_ : ndarray of shape (n_groups,)
+        The weight of each group's own map.
+    pooled_calibrator_ : calibration map
+        The map fitted to all rows.
+
+    Examples
+    --------
+    >>> from skcal import GroupwiseCalibration, HistogramBinning
+    >>> y = [1] * 180 + [0] * 720 + [1] * 720 + [0] * 180
+    >>> site = ["north"] * 900 + ["south"] * 900
+    >>> by_site = GroupwiseCalibration(HistogramBinning())
+    >>> _ = by_site.fit([0.5] * 1800, y, sensitive_features=site)
+    >>> by_site.predict_proba([0.5, 0.5], sensitive_features=["north", "south"])
+    array([[0.77, 0.23],
+           [0.23, 0.77]])
+    """
+
+    __metadata_request__fit: ClassVar = {
+        "sample_weight": True,
+        "sensitive_features": True,
+    }
+    __metadata_request__predict: ClassVar = {"sensitive_features": True}
+    __metadata_request__predict_proba: ClassVar = {"sensitive_features": True}
+    __metadata_request__predict_log_proba: ClassVar = {"sensitive_features": True}
+    __metadata_request__transform: ClassVar = {"sensitive_features": True}
+    __metadata_request__score: ClassVar = {
+        "sample_weight": True,
+        "sensitive_features": True,
+    }
+
+    def __init__(
+        self,
+        calibrator: BaseCalibrator | None = None,
+        *,
+        shrinkage: float = 100.0,
+        unknown_group: str = "error",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        input_type: str = "proba",
+        classes: Any = None,
+    ) -> None:
+        super().__init__(input_type=input_type, classes=classes)
+        self.calibrator = calibrator
+        self.shrinkage = shrinkage
+        self.unknown_group = unknown_group
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
+    ) -> Self:
+        """Fit the pooled map and a map for each group.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_classes) or (n_samples,)
+            Class scores.
+        y : array-like of shape (n_samples,)
+            Labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights, which count as repeated rows.
+        sensitive_features : array-like or DataFrame, default=None
+            The group of each row. Several columns give their intersections. Without
+            it, only the pooled map is fitted, with a warning.
+
+        Returns
+        -------
+        self
+        """
+        shrinkage = check_number("shrinkage", self.shrinkage, at_least=0)
+        check_option("unknown_group", self.unknown_group, ("error", "pooled"))
+        verbose = check_flag("verbose", self.verbose)
+        sample = self._read_sample(X, y, sample_weight)
+        (calibrator,) = self._nested_maps()
+        if sensitive_features is None:
+            warnings.warn(
+                "GroupwiseCalibration got no groups, so this is an ordinary pooled "
+                "fit. Pass sensitive_features to fit, or set sensitive_column on "
+                "RecalibratedClassifier.",
+                UserWarning,
+                stacklevel=3,
+            )
+            self.groups_, parts = np.array([], dtype=object), []
+        else:
+            self.groups_, codes = check_groups(
+                sensitive_features, count_rows(X), sample.rows
+            )
+            parts = [sample.take(rows) for rows in rows_by_group(codes)]
+        self.pooled_calibrator_ = fit_nested(calibrator, sample)
+        tasks = [
+            (calibrator, part, group)
+            for part, group in zip(parts, self.groups_.tolist(), strict=True)
+        ]
+        self.calibrators_ = run_parallel(
+            _fit_group, tasks, self.n_jobs, verbose, "Groups"
+        )
+        sizes = np.array([part.size for part in parts])
+        self.own_weights_ = sizes / (sizes + shrinkage)
+        self.pooled_calibrator_._warn_of_bounds()
+        return self
+
+    def predict_proba(self, X: Any, sensitive_features: Any = None) -> Array:
+        """Return probabilities calibrated for each row's group.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_classes) or (n_samples,)
+            Class scores, of the type that the map was fitted on.
+        sensitive_features : array-like or DataFrame
+            The group of each row, as in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        scores = self._read_new_scores(X)
+        proba = self.pooled_calibrator_._predict(scores)
+        if sensitive_features is None and not len(self.groups_):
+            return proba
+        for index, rows in self._known_groups(sensitive_features, len(scores)):
+            own = self.calibrators_[index]._predict(scores.take(rows))
+            share = self.own_weights_[index]
+            proba[rows] = share * own + (1 - share) * proba[rows]
+        return proba
+
+    def predict(self, X: Any, sensitive_features: Any = None) -> Array:
+        """Return the most probable class of each row, given its group."""
+        return self._most_probable(self.predict_proba(X, sensitive_features))
+
+    def predict_log_proba(self, X: Any, sensitive_features: Any = None) -> Array:
+        """Return the logarithm of the probabilities, which is always finite."""
+        return self._log(self.predict_proba(X, sensitive_features))
+
+    def transform(self, X: Any, sensitive_features: Any = None) -> Array:
+        """Return the probabilities, in the container chosen with ``set_output``."""
+        return self.predict_proba(X, sensitive_features)
+
+    def fit_transform(
+        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
+    ) -> Array:
+        """Fit, and return the probabilities of the same rows."""
+        self.fit(X, y, sample_weight, sensitive_features)
+        return self.transform(X, sensitive_features)
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
+    ) -> float:
+        """Return the accuracy of ``predict``."""
+        predicted = self.predict(X, sensitive_features)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def _known_groups(
+        self, sensitive_features: Any, n_rows: int
+    ) -> Iterator[tuple[int, Array]]:
+        """Yield the position in ``groups_`` and the rows of each group that has one."""
+        groups, codes = read_groups(sensitive_features, n_rows)
+        position = {group: index for index, group in enumerate(self.groups_.tolist())}
+        unknown = [group for group in groups.tolist() if group not in position]
+        if unknown and self.unknown_group != "pooled":
+            raise ValueError(
+                f"The groups {reprlib.repr(unknown)} had no calibration rows; the "
+                f"known groups are {reprlib.repr(list(position))}. Pass "
+                "unknown_group='pooled' to give them the pooled map."
+            )
+        for group, rows in zip(groups.tolist(), rows_by_group(codes), strict=True):
+            if group in position:
+                yield position[group], rows
+
+    def _nested_maps(self) -> list[BaseCalibrator]:
+        if self.calibrator is None:
+            return [VectorScaling()]
+        return [check_map("GroupwiseCalibration", self.calibrator)]
+
+    def _fit(self, sample: Sample) -> None:
+        raise TypeError(NESTED)
+
+
+def _fit_group(
+    calibrator: BaseCalibrator, sample: Sample, group: Any
+) -> BaseCalibrator:
+    try:
+        return fit_nested(calibrator, sample)
+    except ValueError as error:
+        raise ValueError(
+            f"{type(calibrator).__name__} could not be fitted to group {group!r} with "
+            f"{len(sample)} row(s): {error} Merge small groups."
+        ) from error
+
+
+def rows_by_group(codes: Array) -> list[Array]:
+    """Return the positions of each group's rows, from one sort."""
+    return np.split(
+        np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]
+    )

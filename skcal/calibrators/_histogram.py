@@ -1,0 +1,227 @@
+"""Histogram binning."""
+
+from typing import Any
+
+import numpy as np
+
+from .._scores import Array, Sample, Scores, row_blocks, smooth
+from .._validation import check_integer, check_number, check_option
+from ..losses import LOG_LOSS, Loss
+from ._base import BaseCalibrator, WeightedProblem
+
+MAX_TABLE_ENTRIES = 10**8
+# Scores closer than this are one value to float32, or after a round trip to logits.
+RESOLUTION = 1e-6
+
+
+class HistogramBinning(BaseCalibrator):
+    """Predict the label frequencies of the cell that the scores fall in.
+
+    With two classes a cell is a bin of the second class's probability. With more, it
+    is a top class together with a bin of its probability; what the scores say about
+    the other classes is lost, so this map suits few classes and many rows. Scores in
+    a cell that had no calibration rows are returned almost unchanged.
+
+    Parameters
+    ----------
+    n_bins : int, default=15
+        The number of bins. Ties can leave fewer quantile bins.
+    strategy : {"quantile", "uniform", "distinct"}, default="quantile"
+        Bins of equal weight or of equal width, or a cell for each distinct row of
+        probabilities (to six decimals).
+    alpha : float, default=1.0
+        Keeps labels that a cell never saw possible: in a cell of ``n`` rows, no
+        probability falls below ``alpha / (n + alpha)`` times its mean input. Up to 1,
+        a cell that saw every label predicts its exact frequencies.
+    input_type : {"proba", "logits"}, default="proba"
+        What ``X`` holds.
+    classes : array-like, default=None
+        The label of each column.
+
+    Attributes
+    ----------
+    bin_edges_ : ndarray or None
+        The edges between bins; None for distinct cells.
+    cells_ : ndarray
+        The sorted integer code of each cell that had rows.
+    cell_proba_ : ndarray of shape (n_cells, n_classes)
+        The prediction of each of those cells.
+    sample_size_ : float
+        The total weight of the calibration rows.
+    classes_ : ndarray of shape (n_classes,)
+        The label of each column.
+
+    Examples
+    --------
+    >>> from skcal import HistogramBinning
+    >>> scores = [0.1, 0.2, 0.3, 0.4, 0.6, 0.7, 0.8, 0.9]
+    >>> binning = HistogramBinning(n_bins=2).fit(scores, [0, 1, 0, 0, 1, 0, 1, 1])
+    >>> binning.transform([0.05, 0.95])
+    array([[0.75, 0.25],
+           [0.25, 0.75]])
+    """
+
+    cell_proba_: Array
+
+    def __init__(
+        self,
+        *,
+        n_bins: int = 15,
+        strategy: str = "quantile",
+        alpha: float = 1.0,
+        input_type: str = "proba",
+        classes: Any = None,
+    ) -> None:
+        super().__init__(input_type=input_type, classes=classes)
+        self.n_bins = n_bins
+        self.strategy = strategy
+        self.alpha = alpha
+
+    def _fit(self, sample: Sample) -> None:
+        problem = self._weighted_problem(sample)
+        problem.install(problem.solve(sample.weight, LOG_LOSS))
+
+    def _weighted_problem(self, sample: Sample) -> WeightedProblem:
+        n_bins = check_integer("n_bins", self.n_bins, at_least=1)
+        alpha = check_number("alpha", self.alpha, at_least=0)
+        check_option("strategy", self.strategy, ("quantile", "uniform", "distinct"))
+        scores = sample.scores
+        self.bin_edges_: Array | None = None
+        if self.strategy == "uniform":
+            # A score that sits on an edge must not change bins with its rounding.
+            self.bin_edges_ = np.arange(1, n_bins) / n_bins * (1 - RESOLUTION)
+        elif self.strategy == "quantile":
+            values = [_binned_value(scores.proba(rows)) for rows in scores.blocks()]
+            self.bin_edges_ = quantile_edges(
+                np.concatenate(values), sample.weight, n_bins
+            )
+        codes = np.concatenate(
+            [self._codes(scores.proba(rows)) for rows in scores.blocks()]
+        )
+        _, first, cell = np.unique(
+            sortable_rows(codes), return_index=True, return_inverse=True
+        )
+        if len(first) * sample.n_classes > MAX_TABLE_ENTRIES:
+            raise ValueError(
+                f"HistogramBinning would store {len(first):,} cells of "
+                f"{sample.n_classes:,} classes, above the limit of "
+                f"{MAX_TABLE_ENTRIES:,} entries. Use fewer bins, or VectorScaling."
+            )
+        self.cells_, self.sample_size_ = codes[first], sample.size
+        return _CellProblem(self, sample, cell, alpha)
+
+    def _codes(self, proba: Array) -> Array:
+        if self.bin_edges_ is None:
+            return grid_codes(proba)
+        codes = np.searchsorted(self.bin_edges_, _binned_value(proba), side="right")
+        if proba.shape[1] > 2:
+            codes += proba.argmax(axis=1) * (len(self.bin_edges_) + 1)
+        return codes
+
+    def _apply(self, block: Scores) -> Array:
+        proba = block.proba()
+        known, wanted = sortable_rows(self.cells_), sortable_rows(self._codes(proba))
+        cell = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+        mapped, unseen = self.cell_proba_[cell], known[cell] != wanted
+        mapped[unseen] = _normalised(smooth(proba[unseen], self.sample_size_))
+        return mapped
+
+
+class _CellProblem(WeightedProblem):
+    """Choose a prediction per cell, above a floor that does not depend on weights."""
+
+    exact_for = ("log", "brier")
+
+    def __init__(
+        self, binning: HistogramBinning, sample: Sample, cell: Array, alpha: float
+    ) -> None:
+        self.binning, self.cell, self.y = binning, cell, sample.y
+        self.shape = (len(binning.cells_), sample.n_classes)
+        self.pooled = self._counts(sample.weight)
+        inputs = np.zeros(self.shape)
+        for rows in sample.scores.blocks():
+            weighted = sample.scores.proba(rows) * sample.weight[rows, None]
+            np.add.at(inputs, cell[rows], weighted)
+        size = self.pooled.sum(axis=1, keepdims=True)
+        self.floor = smooth(_normalised(inputs), sample.size) * alpha / (size + alpha)
+
+    def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:
+        counts = self._counts(weight)
+        empty = ~counts.any(axis=1)
+        counts[empty] = self.pooled[empty]
+        best = _likeliest_distribution if loss is LOG_LOSS else nearest_distribution
+        return best(_normalised(counts), self.floor).ravel()
+
+    def row_losses(self, parameters: Array, loss: Loss) -> Array:
+        table = parameters.reshape(self.shape)
+        blocks = row_blocks(len(self.y), self.shape[1])
+        return np.concatenate([loss(table[self.cell[at]], self.y[at]) for at in blocks])
+
+    def penalty(self, parameters: Array) -> float:
+        return 0.0
+
+    def install(self, parameters: Array) -> None:
+        self.binning.cell_proba_ = parameters.reshape(self.shape)
+
+    def _counts(self, weight: Array) -> Array:
+        n_cells, n_classes = self.shape
+        entry = self.cell * n_classes + self.y
+        return np.bincount(entry, weight, n_cells * n_classes).reshape(self.shape)
+
+
+def quantile_edges(values: Array, weight: Array, n_bins: int) -> Array:
+    """Return edges, midway between distinct values, of bins of about equal weight."""
+    distinct, position = np.unique(values, return_inverse=True)
+    below = np.cumsum(np.bincount(position, weight))[:-1] / weight.sum()
+    apart = np.diff(distinct) > 1e-12 * abs(distinct[1:])
+    middles, below = ((distinct[:-1] + distinct[1:]) / 2)[apart], below[apart]
+    if not len(middles):
+        return middles
+    # The offset settles exact ties between two gaps alike for any scale of weights.
+    targets = np.arange(1, n_bins) / n_bins - 1e-10
+    nearest = np.searchsorted((below[:-1] + below[1:]) / 2, targets)
+    return middles[np.unique(nearest)]
+
+
+def grid_codes(proba: Array) -> Array:
+    """Return integers that are equal for probabilities that differ by rounding."""
+    # The odd offset keeps the steps away from short decimals and binary fractions.
+    return (proba / RESOLUTION + 0.4637).astype(np.int32)
+
+
+def sortable_rows(codes: Array) -> Array:
+    """View each row of a matrix of codes as one value."""
+    if codes.ndim == 1:
+        return codes
+    rows = np.ascontiguousarray(codes, dtype="<i4")
+    return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
+
+
+def nearest_distribution(points: Array, floor: Array) -> Array:
+    """Project each row onto the distributions that are nowhere below ``floor``."""
+    free = np.ones(points.shape, dtype=bool)
+    while True:
+        total = np.where(free, points, floor).sum(axis=1, keepdims=True)
+        shifted = points - (total - 1) / free.sum(axis=1, keepdims=True)
+        if not (free & (shifted < floor)).any():
+            return np.where(free, shifted, floor)
+        free &= shifted >= floor
+
+
+def _likeliest_distribution(frequencies: Array, floor: Array) -> Array:
+    """Minimise each row's log loss over distributions nowhere below ``floor``."""
+    free = frequencies > 0
+    while True:
+        left = 1 - floor.sum(axis=1, keepdims=True, where=~free)
+        scaled = left * _normalised(frequencies * free)
+        if not (free & (scaled < floor)).any():
+            return np.where(free, scaled, floor)
+        free &= scaled >= floor
+
+
+def _binned_value(proba: Array) -> Array:
+    return proba[:, 1] if proba.shape[1] == 2 else proba.max(axis=1)
+
+
+def _normalised(table: Array) -> Array:
+    return table / table.sum(axis=1, keepdims=True)

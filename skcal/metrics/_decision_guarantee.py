@@ -1,0 +1,245 @@
+"""Whether a min-max guarantee carries over to the decisions of a cost matrix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+
+from .._parallel import run_parallel
+from .._scores import Array, Sample
+from .._validation import check_integer, check_seed
+from ..calibrators._groupwise import rows_by_group
+from ..calibrators._histogram import grid_codes, quantile_edges
+from ..utilities._tables import cheapest_action, check_costs
+from ._groups import check_grouped
+from ._resampling import independent_rows
+
+# A rule fitted to smaller cells overfits by more than the bootstrap can see.
+SMALLEST_CELL = 30
+# Relative to the range of the costs, the linear program is no more exact than this.
+ROUNDING = 1e-7
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DecisionGuarantee:
+    """The result of :func:`decision_guarantee`; it prints as a sentence.
+
+    Attributes
+    ----------
+    holds : bool
+        Whether no rule was found that beats acting on the model by more than noise.
+    worst_cost : float
+        The worst group's mean cost when each row gets its cheapest expected action.
+    best_worst_cost : float
+        The least worst-group cost of a rule that sees only the predictions.
+    noise : float
+        How much of the difference sampling and the search for the rule can explain.
+    groups : ndarray of shape (n_groups,)
+        The sorted groups.
+    group_costs, best_group_costs : ndarray of shape (n_groups,)
+        Each group's cost when acting on the model, and under the best rule.
+    """
+
+    holds: bool
+    worst_cost: float
+    best_worst_cost: float
+    noise: float
+    groups: Array
+    group_costs: Array
+    best_group_costs: Array
+
+    def __repr__(self) -> str:
+        verdict = "holds, as far as these rows show" if self.holds else "does not hold"
+        return (
+            f"For these costs the min-max guarantee {verdict}: acting on the model "
+            f"costs the worst group {self.worst_cost:.4g}, and the best rule on the "
+            f"same predictions {self.best_worst_cost:.4g} (noise {self.noise:.2g})."
+        )
+
+
+def decision_guarantee(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sensitive_features: Any,
+    costs: Any,
+    labels: Any = None,
+    sample_weight: Any = None,
+    n_bins: int = 10,
+    n_resamples: int = 199,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> DecisionGuarantee:
+    """Check whether acting on a model is also min-max for a cost matrix.
+
+    A predictor that is min-max for log loss or the Brier score gives min-max decisions
+    only if the same mixture of groups is hardest under both that loss and the costs.
+    This compares the worst-group cost of taking the cheapest expected action with the
+    least that a rule can reach from the same predictions, without seeing the group.
+
+    The rival rule comes from a linear program, and may randomise. It sees each distinct
+    prediction if there are few. Otherwise it sees the model's action, the runner-up,
+    and a bin of the margin between their expected costs. A failed check is evidence; a
+    passed one may only mean that the rows are too few.
+
+    Parameters
+    ----------
+    y_true, y_proba, labels, sample_weight
+        As in :func:`audit_utility`.
+    sensitive_features : array-like or DataFrame
+        The group of each row. Several columns give their intersections.
+    costs : array-like or DataFrame of shape (n_classes, n_actions)
+        Rows are true classes.
+    n_bins : int, default=10
+        The most bins for each pair of actions.
+    n_resamples : int, default=199
+        Bootstrap draws for a one-sided 95% allowance for noise. 0 takes the rows to be
+        the whole population.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the draws.
+    n_jobs : int, default=None
+        Workers for the draws. The result does not depend on it.
+
+    Returns
+    -------
+    DecisionGuarantee
+
+    Examples
+    --------
+    With 20% and 70% positives, the min-max prediction is 0.5. If a miss costs twice a
+    false alarm, everyone is treated, and the low-risk site pays for it.
+
+    >>> from skcal.metrics import decision_guarantee
+    >>> y = [1] * 200 + [0] * 800 + [1] * 700 + [0] * 300
+    >>> site = ["north"] * 1000 + ["south"] * 1000
+    >>> costs = [[0, 1], [2, 0]]
+    >>> decision_guarantee(y, [0.5] * 2000, sensitive_features=site, costs=costs)
+    For these costs the min-max guarantee does not hold: acting on the model costs the
+    worst group 0.8, and the best rule on the same predictions 0.6667 (noise ...).
+    """
+    check_integer("n_bins", n_bins, at_least=1)
+    check_integer("n_resamples", n_resamples, at_least=0)
+    sample, groups, codes = check_grouped(
+        y_true, y_proba, sensitive_features, labels, sample_weight
+    )
+    matrix, _ = check_costs(costs, sample.classes)
+    if n_resamples:
+        observations = independent_rows(sample)
+        sample, codes = (
+            observations,
+            codes[np.searchsorted(sample.rows, observations.rows)],
+        )
+    action, cell = _cells(sample, matrix, n_bins)
+
+    # Rows of one kind are interchangeable, so their order cannot affect the draws.
+    kinds, counts = np.unique(
+        np.column_stack([codes, cell, sample.y, action, sample.weight]),
+        axis=0,
+        return_counts=True,
+    )
+    lowest, unit = matrix.min(), np.ptp(matrix) or 1.0
+    table = _Table(kinds, counts, (matrix - lowest) / unit)
+    acted, by_rule = table.group_costs(counts)
+    best = by_rule @ _best_rule(by_rule, table.n_cells)
+    gain = acted.max() - best.max()
+    if gain <= ROUNDING:
+        best = acted
+
+    noise = 0.0
+    if n_resamples:
+        seeds = np.random.SeedSequence(check_seed(random_state)).spawn(n_resamples)
+        tasks = [(table, seed) for seed in seeds]
+        noise = max(np.quantile(run_parallel(_optimism, tasks, n_jobs), 0.95), 0.0)
+    return DecisionGuarantee(
+        holds=bool(gain <= noise + ROUNDING),
+        worst_cost=float(lowest + unit * acted.max()),
+        best_worst_cost=float(lowest + unit * best.max()),
+        noise=float(unit * noise),
+        groups=groups,
+        group_costs=lowest + unit * acted,
+        best_group_costs=lowest + unit * best,
+    )
+
+
+def _cells(sample: Sample, costs: Array, n_bins: int) -> tuple[Array, Array]:
+    """Return each row's action, and what a rival rule gets to see of its prediction."""
+    n_actions, scores = costs.shape[1], sample.scores
+    action, runner_up = np.empty((2, len(sample)), dtype=np.intp)
+    margin, distinct = np.empty(len(sample)), np.zeros(len(sample))
+    # A sum of whole numbers is exact, so equal predictions get equal keys.
+    mixer = np.random.default_rng(0).integers(2**40, size=sample.n_classes)
+    for rows in scores.blocks():
+        proba = scores.proba(rows)
+        expected, each = proba @ costs, np.arange(len(proba))
+        action[rows] = cheapest_action(proba, costs)
+        least = expected[each, action[rows]]
+        expected[each, action[rows]] = expected.max() + np.ptp(costs)
+        runner_up[rows] = expected.argmin(axis=1)
+        margin[rows] = expected.min(axis=1) - least
+        distinct[rows] = grid_codes(proba) @ mixer
+    values, cell = np.unique(distinct + 1j * action, return_inverse=True)
+    if len(values) <= n_bins * 2:
+        return action, cell
+
+    pair = action * (n_actions + 1) + runner_up
+    rare = np.bincount(pair, sample.weight)[pair] < SMALLEST_CELL
+    pair[rare] = action[rare] * (n_actions + 1) + n_actions
+    _, pair = np.unique(pair, return_inverse=True)
+    cell = pair * n_bins
+    for part in rows_by_group(pair):
+        weight = sample.weight[part]
+        bins = int(min(n_bins, weight.sum() // SMALLEST_CELL))
+        edges = quantile_edges(margin[part], weight, bins)
+        cell[part] += np.searchsorted(edges, margin[part])
+    return action, np.unique(cell, return_inverse=True)[1]
+
+
+class _Table:
+    """The kinds of rows, with their counts."""
+
+    def __init__(self, kinds: Array, counts: Array, costs: Array) -> None:
+        self.group, self.cell, self.y, self.action = kinds[:, :4].astype(np.intp).T
+        self.weight, self.counts, self.costs = kinds[:, 4], counts, costs
+        self.n_groups, self.n_cells = self.group.max() + 1, self.cell.max() + 1
+
+    def group_costs(self, counts: Array) -> tuple[Array, Any]:
+        """Return each group's cost under the model, and per cell and action."""
+        mass = self.weight * counts
+        mass /= np.bincount(self.group, mass)[self.group]
+        acted = np.bincount(self.group, mass * self.costs[self.y, self.action])
+        joint = sparse.csr_array(
+            (mass, (self.group * self.n_cells + self.cell, self.y)),
+            shape=(self.n_groups * self.n_cells, len(self.costs)),
+        )
+        return acted, (joint @ self.costs).reshape(self.n_groups, -1)
+
+
+def _best_rule(by_rule: Array, n_cells: int) -> Array:
+    """Return the chance of each action in each cell that minimises the worst cost."""
+    n_groups, size = by_rule.shape
+    one_action = sparse.kron(sparse.eye(n_cells), np.ones((1, size // n_cells)))
+    result = linprog(
+        np.append(np.zeros(size), 1),
+        A_ub=np.column_stack([by_rule, -np.ones(n_groups)]),
+        b_ub=np.zeros(n_groups),
+        A_eq=sparse.hstack([one_action, sparse.csr_array((n_cells, 1))]),
+        b_eq=np.ones(n_cells),
+    )
+    if not result.success:
+        raise RuntimeError(
+            f"The linear program for the best rule failed: {result.message} Use fewer "
+            "bins or groups."
+        )
+    return result.x[:-1]
+
+
+def _optimism(table: _Table, seed: np.random.SeedSequence) -> float:
+    """Return how far a resample overstates the gain of the rule fitted to it."""
+    # The Bayesian bootstrap never empties a group.
+    acted, by_rule = table.group_costs(np.random.default_rng(seed).gamma(table.counts))
+    rule = _best_rule(by_rule, table.n_cells)
+    true_acted, true_by_rule = table.group_costs(table.counts)
+    seeming = acted.max() - (by_rule @ rule).max()
+    return float(seeming - (true_acted.max() - (true_by_rule @ rule).max()))

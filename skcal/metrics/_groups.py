@@ -1,0 +1,146 @@
+"""Losses and calibration errors across groups."""
+
+from copy import copy
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .._parallel import run_parallel
+from .._scores import Array, Sample
+from .._validation import check_flag, check_groups, check_predictions, check_seed
+from .._wrapping import count_rows
+from ..calibrators._groupwise import rows_by_group
+from ..losses import get_loss
+from ..utilities._families import bind
+from ..utilities._search import family_error
+from ._audit import audit_sample
+
+
+def check_grouped(
+    y_true: Any, y_proba: Any, sensitive_features: Any, labels: Any, sample_weight: Any
+) -> tuple[Sample, Array, Array]:
+    """Return the checked sample, the sorted groups and each row's group."""
+    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    return sample, *check_groups(sensitive_features, count_rows(y_true), sample.rows)
+
+
+def worst_group_loss(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sensitive_features: Any,
+    labels: Any = None,
+    sample_weight: Any = None,
+    loss: str = "log",
+) -> float:
+    """Return the largest mean loss of any group.
+
+    A small group's mean is noisy, so this maximum errs high; :func:`group_report`
+    shows sizes and intervals.
+
+    Parameters
+    ----------
+    y_true, y_proba, labels, sample_weight
+        As in :func:`utility_calibration_error`.
+    sensitive_features : array-like or DataFrame
+        The group of each row. Several columns give their intersections.
+    loss : {"log", "brier"}, default="log"
+        The Brier score is summed over classes, also when there are two.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from skcal.metrics import worst_group_loss
+    >>> y, proba, site = [0, 0, 1, 1], [0.25] * 4, ["a", "a", "b", "b"]
+    >>> worst_group_loss(y, proba, sensitive_features=site, loss="brier")
+    1.125
+    """
+    proper = get_loss(loss)
+    sample, _, codes = check_grouped(
+        y_true, y_proba, sensitive_features, labels, sample_weight
+    )
+    totals = np.bincount(codes, sample.weight * proper.of_rows(sample))
+    return float((totals / np.bincount(codes, sample.weight)).max())
+
+
+def calibration_disparity(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    sensitive_features: Any,
+    labels: Any = None,
+    sample_weight: Any = None,
+    utility: Any = "combined",
+    subtract_noise: bool = False,
+    n_resamples: int = 199,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> float:
+    """Return the largest minus the smallest utility calibration error of a group.
+
+    Groups that are equally badly calibrated have no disparity, so read this beside
+    the errors themselves in :func:`group_report`.
+
+    Parameters
+    ----------
+    y_true, y_proba, labels, sample_weight, utility
+        As in :func:`utility_calibration_error`.
+    sensitive_features : array-like or DataFrame
+        The group of each row. Several columns give their intersections.
+    subtract_noise : bool, default=False
+        Whether to count only the part of each error above the group's noise floor.
+        Otherwise a small group looks miscalibrated merely for being small.
+    n_resamples, random_state
+        For the noise floors, as in :func:`audit_utility`.
+    n_jobs : int, default=None
+        Workers for the groups. The result does not depend on it.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from skcal.metrics import calibration_disparity
+    >>> y, site = [0, 1, 1, 1, 0, 0, 1, 1], ["a"] * 4 + ["b"] * 4
+    >>> calibration_disparity(y, [0.75] * 8, sensitive_features=site)
+    0.25
+    """
+    sample, _, codes = check_grouped(
+        y_true, y_proba, sensitive_features, labels, sample_weight
+    )
+    parts = [sample.take(rows) for rows in rows_by_group(codes)]
+    seed = check_seed(random_state)
+    utility = same_for_all_groups(utility, seed)
+    if check_flag("subtract_noise", subtract_noise):
+        tasks = [(part, utility, n_resamples, seed) for part in parts]
+        return float(np.ptp(run_parallel(_error_above_noise, tasks, n_jobs)))
+    families = bind(utility, sample.classes)
+    errors = run_parallel(family_error, [(families, part) for part in parts], n_jobs)
+    return float(np.ptp(errors))
+
+
+def same_for_all_groups(utility: Any, seed: int) -> Any:
+    """Seed sampled families that are not, or each group would get other utilities."""
+    if isinstance(utility, list | tuple):
+        return [same_for_all_groups(each, seed + i) for i, each in enumerate(utility)]
+    if not hasattr(utility, "get_params"):
+        return utility
+    parameters, seeded = utility.get_params(deep=False), copy(utility)
+    if not isinstance(parameters.get("random_state", 0), Integral):
+        given = parameters["random_state"]
+        seeded.random_state = seed if given is None else check_seed(given)
+    if "utilities" in parameters:
+        seeded.utilities = same_for_all_groups(parameters["utilities"], seed)
+    return seeded
+
+
+def _error_above_noise(
+    sample: Sample, utility: Any, n_resamples: int, seed: int
+) -> float:
+    audit = audit_sample(sample, utility, n_resamples=n_resamples, random_state=seed)
+    return max(audit.error - audit.noise_floor, 0.0)

@@ -1,0 +1,344 @@
+"""The min-max estimator."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._fitting import ProbabilityEstimator, atomic_fit
+from .._scores import Array
+from .._validation import (
+    MAX_GROUPS,
+    check_flag,
+    check_integer,
+    check_number,
+    check_option,
+    read_groups,
+    select_columns,
+)
+from .._wrapping import final_step, mirror_input, mirror_tags
+from ..ambiguity import AmbiguitySet, Simplex
+from ..ambiguity._sets import check_ambiguity
+from ..calibrators import BaseCalibrator
+from ..losses import get_loss
+from ._training import Training, blended_proba, check_estimator, is_map
+
+FEW_ROWS_PER_CLASS = 100
+# What float32 passes and the clip of the log loss can add to a measured gap.
+GAP_ROUNDING = 1e-6
+
+
+class MinMaxEstimator(ProbabilityEstimator):
+    """What the plain and the cross-validated estimator share."""
+
+    __metadata_request__fit: ClassVar = {
+        "sample_weight": True,
+        "sensitive_features": True,
+    }
+
+    estimator: Any
+    loss: str
+    objective: str
+    over: str
+    sensitive_column: Any
+    tol: float
+    max_iter: int
+    n_jobs: int | None
+    verbose: bool
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return the min-max probabilities, which do not depend on a row's group.
+
+        Parameters
+        ----------
+        X : array-like
+            What ``estimator`` takes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        check_is_fitted(self, "estimators_")
+        return blended_proba(
+            self.estimators_, self.estimator_weights_, X, self.classes_
+        )
+
+    def _check_parameters(self, y: Any) -> None:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is "
+                "None."
+            )
+        check_estimator(self.estimator)
+        get_loss(self.loss)
+        check_option("objective", self.objective, ("risk", "regret"))
+        check_option("over", self.over, ("groups", "classes", "rows"))
+        check_number("tol", self.tol, above=0)
+        check_integer("max_iter", self.max_iter, at_least=1)
+        check_flag("verbose", self.verbose)
+        if self.objective == "regret" and self.over != "groups":
+            raise ValueError(
+                f"objective='regret' needs over='groups': fitted by itself, each of "
+                f"the {self.over} has one label and no loss. Use objective='risk'."
+            )
+
+    def _membership(self, X: Any, sensitive_features: Any) -> Any:
+        if self.sensitive_column is None:
+            return sensitive_features
+        if is_map(self.estimator):
+            raise ValueError(
+                "sensitive_column cannot be read around a calibration map, whose X "
+                "holds only scores. Set it on RecalibratedClassifier, or pass "
+                "sensitive_features."
+            )
+        membership = select_columns(X, self.sensitive_column)
+        if sensitive_features is not None:
+            both = membership, sensitive_features
+            codes = (read_groups(each, len(membership))[1] for each in both)
+            if not np.array_equal(*(pd.factorize(each)[0] for each in codes)):
+                raise ValueError(
+                    "sensitive_column and sensitive_features give different groups. "
+                    "Pass only one of them."
+                )
+        return membership
+
+    def _check_set(self, ambiguity: AmbiguitySet, groups: Array) -> AmbiguitySet:
+        if self.over == "rows" and type(ambiguity) is Simplex:
+            raise ValueError(
+                "The simplex over rows puts all weight on the worst single row, so one "
+                "noisy label would decide the fit. With over='rows', pass "
+                "ambiguity=CVaR(alpha), KLBall(radius) or ChiSquareBall(radius)."
+            )
+        if len(groups) > MAX_GROUPS and not ambiguity._has_closed_form():
+            raise ValueError(
+                f"{type(ambiguity).__name__} needs a cvxpy variable for each of "
+                f"{len(groups):,} {self.over}, above the limit of {MAX_GROUPS:,}. Give "
+                "it a worst_case method, or use CVaR, KLBall or ChiSquareBall."
+            )
+        return ambiguity._for_groups(groups)
+
+    def _warn_without_groups(self, membership: Any) -> None:
+        if self.over == "groups" and membership is None:
+            warnings.warn(
+                f"{type(self).__name__} got no groups, so this is an ordinary pooled "
+                "fit. Pass sensitive_features to fit, or set sensitive_column.",
+                UserWarning,
+                stacklevel=4,
+            )
+
+    def _solve(
+        self, training: Training, X: Any, membership: Any, ambiguity: AmbiguitySet
+    ) -> None:
+        """Play the game on all rows, and measure what its answer really does."""
+        learner = training.learner
+        groups, codes = training.groups(self.over, membership)
+        ambiguity = self._check_set(ambiguity, groups)
+        with warnings_once() as caught:
+            game = training.game(groups, codes, self.objective, self.n_jobs)
+            saddle = game.play(ambiguity, self.tol, self.max_iter, verbose=self.verbose)
+        self.estimators_ = training.estimators(saddle.blend)
+        self.estimator_weights_ = saddle.blend.mix
+        self.classes_ = learner.classes
+        mirror_input(self, self.estimators_[0])
+
+        proba = self.predict_proba(X)[training.rows]
+        self.ambiguity_ = ambiguity
+        self.groups_, self.group_shares_ = groups, game.shares
+        self.group_weights_ = saddle.weights
+        self.group_losses_ = game.group_means(learner.loss(proba, learner.y))
+        self.group_baselines_ = game.baselines
+        self.worst_case_loss_ = ambiguity._largest_mean(
+            self.group_losses_ - game.baselines, game.shares
+        )
+        upper = self.worst_case_loss_ + saddle.blend.penalty
+        self.duality_gap_ = max(upper - saddle.entropy, 0.0)
+        self.certified_ = bool(
+            learner.exact
+            and not any(
+                issubclass(each.category, ConvergenceWarning) for each in caught
+            )
+            # Cross-fitted steps, as in TargetEncoder, predict on other features.
+            and abs(upper - saddle.blend.bound) <= GAP_ROUNDING
+        )
+        self.effective_sample_size_ = float(1 / (saddle.weights**2 / game.sizes).sum())
+        self.n_iter_ = saddle.n_fits
+        saddle.warn_if_unfinished(self.tol)
+        last = final_step(self.estimators_[self.estimator_weights_.argmax()])
+        if isinstance(last, BaseCalibrator):
+            last._warn_of_bounds()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = mirror_tags(super().__sklearn_tags__(), self.estimator)
+        inner = get_tags(self.estimator).classifier_tags
+        if inner is not None:
+            tags.classifier_tags.multi_class = inner.multi_class
+            tags.classifier_tags.poor_score = inner.poor_score
+        # Probabilities are float64 whatever X is.
+        tags.transformer_tags.preserves_dtype = ["float64"]
+        return tags
+
+
+@contextmanager
+def warnings_once() -> Iterator[list[warnings.WarningMessage]]:
+    """Collect the warnings of many fits, and raise each distinct one afterwards."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield caught
+    distinct = {(each.category, each.filename, each.lineno): each for each in caught}
+    for each in distinct.values():
+        warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+
+
+class MultiDistributionCalibrator(MinMaxEstimator):
+    """Fit a map or a classifier to minimise its worst loss over mixtures of groups.
+
+    The best answer to the mixture Q* of largest entropy is the min-max predictor. Q* is
+    found by a few weighted fits of ``estimator``, and the result is a blend of them.
+
+    The promise covers the training rows and this loss only. The predictor is not
+    calibrated within each group, and it overfits small groups:
+    :class:`MultiDistributionCalibratorCV` checks on held-out rows how much robustness
+    pays.
+
+    Parameters
+    ----------
+    estimator : classifier or calibration map
+        It needs ``predict_proba``, and a ``fit`` that takes ``sample_weight``. In a
+        pipeline the weights go to the final step.
+    ambiguity : AmbiguitySet, default=None
+        The mixtures to guard against. None is ``Simplex()``: the worst group.
+    loss : {"log", "brier"}, default="log"
+        The Brier score is summed over classes.
+    objective : {"risk", "regret"}, default="risk"
+        Regret subtracts from each group the loss of ``estimator`` fitted to that group
+        alone, so that a group does not count as worst merely for being noisy.
+    over : {"groups", "classes", "rows"}, default="groups"
+        What is reweighted. Classes guard against label shift, and rows against any
+        shift within ``ambiguity``; neither uses group membership.
+    sensitive_column : str, int or list of them, default=None
+        The columns of ``X`` that give the groups, instead of ``sensitive_features``.
+    tol : float, default=1e-4
+        The duality gap at which to stop.
+    max_iter : int, default=100
+        The most weighted fits to make.
+    n_jobs : int, default=None
+        Workers for the fits to single groups that regret needs.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    groups_ : ndarray of shape (n_groups,)
+        The sorted groups; tuples for several columns; positions for ``over="rows"``.
+    group_weights_ : ndarray of shape (n_groups,)
+        Q*, the mixture of largest entropy. It is accurate to about ``sqrt(tol)``.
+    group_shares_ : ndarray of shape (n_groups,)
+        The observed mixture.
+    group_losses_ : ndarray of shape (n_groups,)
+        The measured training loss of each group.
+    group_baselines_ : ndarray of shape (n_groups,)
+        What regret subtracts from those losses; zeros for risk.
+    worst_case_loss_ : float
+        The measured training loss, or regret, of the worst mixture in the set.
+    duality_gap_ : float
+        How far the worst case, plus any penalty of ``estimator``, lies above the
+        largest entropy found.
+    certified_ : bool
+        Whether the gap proves that no other parameters do better by more. That needs
+        fits that are exact and convex: scaling maps and ridge or unpenalised
+        ``LogisticRegression`` with log loss, or ``HistogramBinning`` with either loss.
+    effective_sample_size_ : float
+        The number of equally weighted rows that would be as informative as Q*.
+    n_iter_ : int
+        The number of weighted fits.
+    estimators_ : list of estimators
+        The fitted members: one if parameters could be blended, otherwise several.
+    estimator_weights_ : ndarray
+        The weight of each member's probabilities.
+    ambiguity_ : AmbiguitySet
+        The set that was used.
+    classes_ : ndarray of shape (n_classes,)
+        The label of each output column.
+
+    Examples
+    --------
+    Two sites get the same score, but one has 20% positives and the other 70%.
+
+    >>> from skcal import HistogramBinning, MultiDistributionCalibrator
+    >>> y = [1] * 20 + [0] * 80 + [1] * 70 + [0] * 30
+    >>> site = ["north"] * 100 + ["south"] * 100
+    >>> fair = MultiDistributionCalibrator(HistogramBinning(), tol=1e-7)
+    >>> _ = fair.fit([0.3] * 200, y, sensitive_features=site)
+    >>> fair.group_weights_.round(2), fair.predict_proba([0.3]).round(2)
+    (array([0.4, 0.6]), array([[0.5, 0.5]]))
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        ambiguity: AmbiguitySet | None = None,
+        loss: str = "log",
+        objective: str = "risk",
+        over: str = "groups",
+        sensitive_column: Any = None,
+        tol: float = 1e-4,
+        max_iter: int = 100,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.ambiguity = ambiguity
+        self.loss = loss
+        self.objective = objective
+        self.over = over
+        self.sensitive_column = sensitive_column
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @atomic_fit
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
+    ) -> Self:
+        """Find Q* and the min-max predictor.
+
+        Parameters
+        ----------
+        X : array-like
+            What ``estimator`` takes: scores for a map, features for a model.
+        y : array-like of shape (n_samples,)
+            Labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights, which count as repeated rows.
+        sensitive_features : array-like or DataFrame, default=None
+            The group of each row. Several columns give their intersections.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters(y)
+        ambiguity = check_ambiguity(self.ambiguity)
+        membership = self._membership(X, sensitive_features)
+        training = Training(self.estimator, X, y, sample_weight, get_loss(self.loss))
+        self._solve(training, X, membership, ambiguity)
+        self._warn_without_groups(membership)
+        size, effective = training.learner.weight.sum(), self.effective_sample_size_
+        if effective < min(FEW_ROWS_PER_CLASS * len(self.classes_), 0.499 * size):
+            warnings.warn(
+                f"Q* rests on about {effective:.0f} effective rows of {size:.0f}, so "
+                "the fit may be worse than a pooled one on new data, even for the "
+                "worst group. Use MultiDistributionCalibratorCV, or "
+                "ambiguity=ChiSquareBall(1).",
+                UserWarning,
+                stacklevel=3,
+            )
+        return self

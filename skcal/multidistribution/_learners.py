@@ -1,0 +1,164 @@
+"""The learner's side of the game: a fit to the same rows for any row weights."""
+
+from abc import ABC, abstractmethod
+from copy import copy, deepcopy
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+
+from .._fitting import FORMAT_VERSION
+from .._scores import Array, Sample
+from .._validation import check_scores
+from .._wrapping import align_columns, take_rows, weight_keyword
+from ..calibrators._base import BaseCalibrator, WeightedProblem
+from ..losses import Loss
+
+
+class Learner(ABC):
+    """An estimator with its training rows, less those of zero weight.
+
+    ``y`` holds indices into ``classes``, and ``rows`` positions in the caller's input.
+    A member is whatever ``fit`` returns.
+    """
+
+    y: Array
+    weight: Array
+    classes: Array
+    rows: Array
+    loss: Loss
+    # Whether fits minimise the weighted loss plus the penalty, which proves the gap.
+    exact = False
+    # Whether members are arrays of parameters that can be averaged.
+    merges = False
+
+    @abstractmethod
+    def fit(self, weight: Array, start: Any = None) -> Any:
+        """Fit to weights that sum to the sample size, perhaps from another member."""
+
+    @abstractmethod
+    def row_losses(self, member: Any) -> Array:
+        """Return the loss of each training row."""
+
+    @abstractmethod
+    def take(self, rows: Array) -> "Learner":
+        """Return the learner of some of the rows."""
+
+    def penalty(self, member: Any) -> float:
+        """Return the part of the fit's objective that is not loss, where known."""
+        return 0.0
+
+    def fitted_estimator(self, member: Any) -> Any:
+        """Turn a member into an estimator that predicts."""
+        return member
+
+    def tighten(self) -> bool:
+        """Switch to exact fits, and tell whether that changed anything."""
+        return False
+
+    def own_loss(self) -> float:
+        """Return the mean loss of a plain fit to these rows."""
+        losses = self.row_losses(self.fit(self.weight))
+        return float(np.average(losses, weights=self.weight))
+
+
+class MapLearner(Learner):
+    """A calibration map, refitted from scratch for each weighting."""
+
+    def __init__(self, reader: BaseCalibrator, sample: Sample, loss: Loss) -> None:
+        """Take a map that has read ``sample`` but is not fitted."""
+        self.reader, self.sample, self.loss = reader, sample, loss
+        self.y, self.weight = sample.y, sample.weight
+        self.classes, self.rows = sample.classes, sample.rows
+
+    def fit(self, weight: Array, start: Any = None) -> Any:
+        fitted = copy(self.reader)
+        fitted._fit(self.sample.reweighted(weight))
+        return fitted
+
+    def row_losses(self, member: Any) -> Array:
+        proba = member._predict(self.sample.scores)
+        return self.loss(proba, self.y)
+
+    def take(self, rows: Array) -> Learner:
+        return map_learner(self.reader, self.sample.take(rows), self.loss)
+
+
+class _ParametricMapLearner(MapLearner):
+    """A map that holds its preprocessing and penalty fixed while weights change."""
+
+    merges = True
+
+    def __init__(
+        self, learner: MapLearner, poser: BaseCalibrator, problem: WeightedProblem
+    ) -> None:
+        super().__init__(learner.reader, learner.sample, learner.loss)
+        self.poser, self.problem = poser, problem
+        self.exact = self.loss.name in problem.exact_for
+
+    def fit(self, weight: Array, start: Any = None) -> Array:
+        return self.problem.solve(weight, self.loss, start)
+
+    def row_losses(self, member: Array) -> Array:
+        return self.problem.row_losses(member, self.loss)
+
+    def penalty(self, member: Array) -> float:
+        return self.problem.penalty(member)
+
+    def fitted_estimator(self, member: Array) -> BaseCalibrator:
+        self.problem.install(member)
+        return deepcopy(self.poser)
+
+
+def map_learner(reader: BaseCalibrator, sample: Sample, loss: Loss) -> MapLearner:
+    """Return the fastest learner that a map supports."""
+    reader._format_version = FORMAT_VERSION
+    learner, poser = MapLearner(reader, sample, loss), copy(reader)
+    problem = poser._weighted_problem(sample)
+    return (
+        learner if problem is None else _ParametricMapLearner(learner, poser, problem)
+    )
+
+
+class ModelLearner(Learner):
+    """Any classifier that takes weights."""
+
+    def __init__(
+        self, estimator: Any, X: Any, labels: Array, weight: Array, loss: Loss
+    ) -> None:
+        self.estimator, self.X, self.labels = estimator, X, labels
+        self.weight, self.loss = weight, loss
+        self.classes, self.y = np.unique(labels, return_inverse=True)
+        self.rows = np.arange(len(labels))
+        self.keyword = weight_keyword(estimator)
+
+    def fit(self, weight: Array, start: Any = None) -> Any:
+        return self._fit_copy(clone(self.estimator), weight)
+
+    def row_losses(self, member: Any) -> Array:
+        return self.loss(member_proba(member, self.X, self.classes), self.y)
+
+    def take(self, rows: Array) -> Learner:
+        X = take_rows(self.estimator, self.X, rows, rows)
+        labels, weight = self.labels[rows], self.weight[rows]
+        return type(self)(self.estimator, X, labels, weight, self.loss)
+
+    def own_loss(self) -> float:
+        # Most classifiers refuse a single class, which a constant predicts perfectly.
+        return super().own_loss() if len(self.classes) > 1 else 0.0
+
+    def _fit_copy(self, estimator: Any, weight: Array) -> Any:
+        # The weights are skcal's own, so the user has made no request for them.
+        with config_context(enable_metadata_routing=False):
+            estimator.fit(self.X, self.labels, **{self.keyword: weight.copy()})
+        return estimator
+
+
+def member_proba(fitted: Any, X: Any, classes: Array) -> Array:
+    """Return a fitted estimator's checked float64 probabilities for ``classes``."""
+    proba = align_columns(fitted.predict_proba(X), fitted.classes_, classes)
+    if len(classes) == 1:
+        return np.ones((len(proba), 1))
+    name = f"The output of {type(fitted).__name__}.predict_proba"
+    return check_scores(proba, name=name).proba()
