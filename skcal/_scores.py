@@ -14,9 +14,9 @@ PROBA_FLOOR = 1e-30
 # A block and its temporaries stay in the processor's second-level cache.
 BLOCK_ENTRIES = 2**16
 # NumPy reduces short rows slowly, so blocks narrower than this are stored by column.
-NARROW = 32
+NARROW = 128
 # Above this size, iterative fits keep float32 input in float32.
-LARGE_ENTRIES = 2**22
+LARGE_ENTRIES = 2**18
 
 
 def row_blocks(
@@ -28,11 +28,25 @@ def row_blocks(
         yield slice(start, min(start + step, n_rows))
 
 
+def row_dots(left: Array, right: Array) -> Array:
+    """Return the dot product of each pair of rows, by whichever route is faster."""
+    if left.shape[1] < NARROW:
+        return np.einsum("ij,ij->i", left, right)
+    return np.vecdot(left, right)
+
+
+def row_sums(block: Array) -> Array:
+    """Return the sum of each row."""
+    if block.shape[1] < NARROW:
+        return np.einsum("ij->i", block)
+    return np.vecdot(block, np.ones(block.shape[1], block.dtype))
+
+
 def softmax_inplace(logits: Array) -> Array:
     """Overwrite each row of ``logits`` with its softmax."""
     logits -= logits.max(axis=1, keepdims=True)
     np.exp(logits, out=logits)
-    logits /= logits.sum(axis=1, keepdims=True)
+    logits *= 1 / row_sums(logits)[:, None]
     return logits
 
 

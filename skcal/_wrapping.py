@@ -1,12 +1,13 @@
 """What wrappers need from the estimators they wrap: weights, rows, columns, tags."""
 
+from contextlib import AbstractContextManager
 from copy import deepcopy
 from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
+from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
@@ -17,6 +18,11 @@ from ._validation import encode_labels
 def routing_enabled() -> bool:
     """Tell whether scikit-learn's metadata routing is on."""
     return bool(get_config()["enable_metadata_routing"])
+
+
+def unrouted() -> AbstractContextManager[None]:
+    """Turn routing off, so that skcal's own weights reach a model unrequested."""
+    return config_context(enable_metadata_routing=False)
 
 
 def count_rows(X: Any) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .._scores import Array, Scores, row_blocks
+from .._scores import Array, Scores, row_blocks, row_sums
 
 # Rows this close to summing to 1 are left alone: dividing would break exact ties.
 EXACT_SUM = 1e-6
@@ -68,12 +68,12 @@ def _check_logits(values: Array, name: str) -> None:
 def _row_divisors(values: Array, name: str) -> Array | None:
     """Check rows of probabilities and return what to divide them by, if anything."""
     divisor = None
-    for rows in row_blocks(*values.shape):
+    for rows in row_blocks(len(values), values.shape[1], 2**17):
         block = values[rows]
         if block.dtype == np.float16:
             block = block.astype(np.float32)
         lowest = block.min()
-        if lowest >= 0 and abs(np.einsum("ij->i", block) - 1).max() < EXACT_SUM / 2:
+        if lowest >= 0 and abs(row_sums(block) - 1).max() < 0.6 * EXACT_SUM:
             continue
         positions = np.arange(rows.start, rows.stop)
         if not lowest >= -ENTRY_TOLERANCE:

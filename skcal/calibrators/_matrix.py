@@ -45,7 +45,9 @@ class _Full(_Diagonal):
         self.ridge = np.full((n_classes, n_classes), off_ridge)
         np.fill_diagonal(self.ridge, ridge)
         # Matrix products need tall blocks to outweigh adding up their results.
-        self.block_entries = max(self.block_entries, 2048 * n_classes)
+        self.block_entries = max(
+            self.block_entries, min(4 * n_classes, 2048) * n_classes
+        )
 
     def logits(self, features: Array, coef: Array) -> Array:
         by_column = features.shape[1] < NARROW

@@ -4,12 +4,11 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from .._scores import Array
-from .._wrapping import align_columns, fit_keyword, weight_keyword
+from .._wrapping import align_columns, fit_keyword, unrouted, weight_keyword
 from ._base import BaseCalibrator
 
 
@@ -40,17 +39,19 @@ def fit_calibrator(
         params[weight_keyword(fitted)] = weight
     if groups is not None and (keyword := fit_keyword(fitted, "sensitive_features")):
         params[keyword] = groups
-    with config_context(enable_metadata_routing=False):
+    with unrouted():
         fitted.fit(scores, y, **params)
     return fitted
 
 
-def calibrated_proba(fitted: Any, scores: Any, classes: Array, groups: Any) -> Array:
-    """Apply a fitted calibrator, with the groups if it predicts by group."""
+def calibrated_proba(
+    fitted: Any, scores: Any, classes: Array | None, groups: Any
+) -> Array:
+    """Predict, with the groups if they are taken, and order columns as ``classes``."""
     by_group = "sensitive_features" in signature(fitted.predict_proba).parameters
     params = {"sensitive_features": groups} if by_group else {}
     proba = np.asarray(fitted.predict_proba(scores, **params))
-    return align_columns(proba, fitted.classes_, classes)
+    return proba if classes is None else align_columns(proba, fitted.classes_, classes)
 
 
 def _declare(calibrator: Any, input_type: str, classes: Array) -> None:

@@ -45,7 +45,7 @@ def _euclidean_step(blocks: Iterator[Block], gap: float) -> float:
 
 def _entropic_move(proba: Array, payoffs: Array, step: float) -> Array:
     if payoffs.dtype == bool:
-        moved = payoffs * np.expm1(step)
+        moved = payoffs * proba.dtype.type(np.expm1(step))
         moved += 1
     else:
         moved = softmax_inplace(step * payoffs)
@@ -56,13 +56,10 @@ def _entropic_move(proba: Array, payoffs: Array, step: float) -> Array:
 
 def _entropic_step(blocks: Iterator[Block], gap: float) -> float:
     """Minimise log loss: move until the predicted utility has changed by ``gap``."""
-    parts = [_by_payoff(*block) for block in blocks]
+    parts = list(blocks)
     span = max(np.ptp(payoffs, axis=1).max() for _, payoffs, _ in parts)
     if span == 0:
         return 0.0
-    if parts[0][0].shape[1] == 2:
-        proba, payoffs, weight = map(np.concatenate, zip(*parts, strict=True))
-        parts = [(np.asfortranarray(proba), np.asfortranarray(payoffs), weight)]
 
     def predicted(step: float) -> float:
         return sum(
@@ -76,13 +73,10 @@ def _entropic_step(blocks: Iterator[Block], gap: float) -> float:
     return float(brentq(lambda s: predicted(s) - target, 0, longest, xtol=1e-12) / span)
 
 
-def _by_payoff(proba: Array, payoffs: Array, weight: Array) -> Block:
-    """Merge the classes of a 0/1 payoff into two, which is all the search needs."""
-    if payoffs.dtype != bool:
-        return proba, payoffs, weight
-    paid = np.minimum(np.einsum("ij,ij->i", proba, payoffs), 1)
-    merged = np.column_stack([1 - paid, paid])
-    return merged, np.broadcast_to([0.0, 1.0], merged.shape), weight
+def two_outcomes(predicted: Array, weight: Array) -> Block:
+    """Restate a 0/1 payoff over two classes, paid and unpaid, for a quick search."""
+    paid = predicted.clip(0, 1)
+    return np.array([1 - paid, paid]).T, np.array([0 * paid, 0 * paid + 1]).T, weight
 
 
 UPDATES = {

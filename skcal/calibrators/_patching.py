@@ -12,19 +12,21 @@ from sklearn.exceptions import ConvergenceWarning
 from .._fitting import progress
 from .._scores import Array, Sample, Scores, row_blocks, smooth
 from .._validation import check_integer, check_number, check_option
-from ..utilities._base import Family
+from ..utilities._base import Family, Member
 from ..utilities._families import bind
-from ..utilities._intervals import Interval
-from ..utilities._search import Finding, worst_members
+from ..utilities._intervals import RESOLUTION, Interval
+from ..utilities._search import Finding, recheck, worst_members
 from ._base import BaseCalibrator, check_map, fit_nested, mapped_sample
-from ._patch_updates import UPDATES, Block
+from ._patch_updates import UPDATES, Block, two_outcomes
 from ._temperature import TemperatureScaling
 
 # A calibrated model's error is about 1.6 of these standard errors, on average.
 NOISE_MULTIPLE = 1.5
 # Families up to this size are audited in full at every step.
 SMALL_FAMILY = 32
-N_SUSPECTS = 8
+N_SUSPECTS = 12
+# Above this size the patches act on float32, in fit and prediction alike.
+SINGLE_PRECISION_ENTRIES = 2**22
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,9 @@ class UtilityPatching(BaseCalibrator):
         log loss at every step. ``"euclidean"`` adds ``step * payoffs``, projects onto
         the simplex and lowers the training Brier score at every step; it can drive
         probabilities to the floor, which is bad for log loss.
-    learning_rate : float, default=0.5
-        The share of the best step to take, in (0, 1].
+    learning_rate : float, default=None
+        The share of the best step to take, in (0, 1]. None takes the share of the
+        error that exceeds sampling noise, and at least half.
     max_iter : int, default=500
         The most patches to make.
     tol : float, default=None
@@ -117,7 +120,7 @@ class UtilityPatching(BaseCalibrator):
         utility: Any = "combined",
         init: Any = None,
         update: str = "entropic",
-        learning_rate: float = 0.5,
+        learning_rate: float | None = None,
         max_iter: int = 500,
         tol: float | None = None,
         verbose: bool = False,
@@ -142,54 +145,76 @@ class UtilityPatching(BaseCalibrator):
 
     def _fit(self, sample: Sample) -> None:
         self._update = check_option("update", self.update, UPDATES)
-        rate = check_number("learning_rate", self.learning_rate, above=0, at_most=1)
         max_iter = check_integer("max_iter", self.max_iter, at_least=0)
+        if self.learning_rate is not None:
+            check_number("learning_rate", self.learning_rate, above=0, at_most=1)
         if self.tol is not None:
             check_number("tol", self.tol, at_least=0)
         families = bind(self.utility, sample.classes)
         few = sum(family.size for family in families) <= SMALL_FAMILY
-        update = UPDATES[self._update]
         proba = self._fit_start(sample)
 
         self.patches_: list[Patch] = []
-        # Between full audits of a large family, only recent offenders are checked.
-        suspects: list[Family] = []
+        # Between full audits of a large family, only likely offenders are checked.
+        suspects: list[Finding] = []
+        # The noisiest offender sets the floor of the family's error on new rows.
+        family_noise = 0.0
         for _ in progress(count(), self.verbose, "Patches"):
             current = sample.with_proba(proba)
-            findings = worst_members(suspects or families, current)
+            findings = (
+                recheck(suspects, current)
+                if suspects
+                else worst_members(families, current)
+            )
             worst = findings[0]
-            out_of_steps = len(self.patches_) == max_iter
-            settled = self._is_settled(worst, current)
-            if suspects and (settled or out_of_steps):
+            member, interval = worst.locate(current)
+            noise = NOISE_MULTIPLE * _standard_error(worst, member, current)
+            family_noise = max(family_noise, noise)
+            enough = family_noise if self.tol is None else self.tol
+            settled = worst.error <= enough + RESOLUTION * member.magnitude
+            if settled or len(self.patches_) == max_iter:
+                if not suspects:
+                    break
                 suspects = []
                 continue
-            if settled or out_of_steps:
-                break
             if not (few or suspects):
-                suspects = _suspects(findings, sample.classes)
-
-            _, interval = worst.locate(current)
-            blocks = _interval_blocks(worst, interval, current)
-            step = rate * update.full_step((b for _, b in blocks), interval.gap)
-            if step == 0:
-                break
-            for rows, (block, payoffs, _) in _interval_blocks(worst, interval, current):
-                proba[rows] = update.move(block, payoffs, step)
-            utility = worst.family.utility(worst.position)
-            ends = interval.low, interval.high
-            self.patches_.append(Patch(utility, ends, step, worst.error))
+                suspects = _suspects(findings, families)
+            rate = self.learning_rate or max(0.5, 1 - noise / worst.error)
+            self.patches_.append(self._mend(worst, member, interval, current, rate))
 
         self.error_, self.n_iter_ = worst.error, len(self.patches_) + 1
         if not settled:
             warnings.warn(
-                f"UtilityPatching stopped after {len(self.patches_)} patches with an "
-                f"error of {worst.error:.3g}. Raise max_iter or tol.",
+                f"UtilityPatching stopped after {max_iter} patches with an error of "
+                f"{worst.error:.3g}. Raise max_iter or tol.",
                 ConvergenceWarning,
                 stacklevel=4,
             )
 
+    def _mend(
+        self,
+        worst: Finding,
+        member: Member,
+        interval: Interval,
+        sample: Sample,
+        rate: float,
+    ) -> Patch:
+        """Move the interval's rows of ``sample`` in place, and return that step."""
+        update, rows = UPDATES[self._update], interval.rows
+        if worst.family.is_indicator and self._update == "entropic":
+            blocks = iter([two_outcomes(member.predicted[rows], sample.weight[rows])])
+        else:
+            blocks = (block for _, block in _interval_blocks(worst, interval, sample))
+        step = rate * update.full_step(blocks, interval.gap)
+        for rows, (proba, payoffs, _) in _interval_blocks(worst, interval, sample):
+            sample.scores.values[rows] = update.move(proba, payoffs, step)
+        utility = worst.family.utility(worst.position)
+        return Patch(utility, (interval.low, interval.high), step, worst.error)
+
     def _fit_start(self, sample: Sample) -> Array:
         """Fit the first map and return new probabilities for the patches to change."""
+        huge = len(sample) * sample.n_classes > SINGLE_PRECISION_ENTRIES
+        self._single_precision = huge and self._update == "entropic"
         self.init_ = None
         for init in self._nested_maps():
             self.init_ = fit_nested(init, sample)
@@ -199,43 +224,47 @@ class UtilityPatching(BaseCalibrator):
         least = proba[np.arange(len(proba)), sample.y].min()
         stuck = self._update == "entropic" and (least < 1e-15 or not proba.all())
         self._smoothing_size = sample.size if stuck else None
-        return self._smoothed(proba)
+        return self._working_copy(proba)
 
-    def _smoothed(self, proba: Array) -> Array:
-        size = self._smoothing_size
-        return np.array(proba, order="C") if size is None else smooth(proba, size)
-
-    def _is_settled(self, worst: Finding, sample: Sample) -> bool:
-        if self.tol is not None:
-            return worst.error <= self.tol
-        variance = 0.0
-        for rows in sample.scores.blocks():
-            proba = sample.scores.proba(rows)
-            payoffs = worst.family.payoffs(worst.position, proba)
-            centred = payoffs - np.einsum("ij,ij->i", proba, payoffs)[:, None]
-            spread = np.einsum("ij,ij,ij->i", proba, centred, centred)
-            variance += sample.weight[rows] @ spread
-        member, _ = worst.locate(sample)
-        # Less than one row's payoff is never evidence, however sure the predictions.
-        noise = max(NOISE_MULTIPLE * np.sqrt(variance), 0.5 * member.span)
-        return bool(worst.error <= max(noise / sample.size, 1e-6 * member.magnitude))
+    def _working_copy(self, proba: Array) -> Array:
+        if self._smoothing_size is not None:
+            proba = smooth(proba, self._smoothing_size)
+        return np.array(
+            proba, np.float32 if self._single_precision else float, order="C"
+        )
 
     def _apply(self, block: Scores) -> Array:
         start = block.proba() if self.init_ is None else self.init_._predict(block)
-        proba, move = self._smoothed(start), UPDATES[self._update].move
+        proba, move = self._working_copy(start), UPDATES[self._update].move
         for patch in self.patches_:
             (family,) = bind(patch.utility, self.classes_)
             payoffs = family.payoffs(0, proba)
-            predicted = np.einsum("ij,ij->i", proba, payoffs)
+            predicted = np.einsum("ij,ij->i", proba, payoffs, dtype=np.float64)
             rows = (patch.interval[0] < predicted) & (predicted < patch.interval[1])
             proba[rows] = move(proba[rows], payoffs[rows], patch.step)
-        return proba / proba.sum(axis=1, keepdims=True)
+        return proba / proba.sum(axis=1, keepdims=True, dtype=np.float64)
 
 
-def _suspects(findings: list[Finding], classes: Array) -> list[Family]:
-    """Return the worst members as families of their own."""
-    worst = sorted(findings, key=lambda finding: -finding.error)[:N_SUSPECTS]
-    return [bind(f.family.utility(f.position), classes)[0] for f in worst]
+def _standard_error(finding: Finding, member: Member, sample: Sample) -> float:
+    """Return the noise in the mean residual, were the predictions calibrated."""
+    variance = finding.family.variances(member, sample)
+    # Less than one row's payoff is never evidence, however sure the predictions are.
+    total = max(float(sample.weight @ variance), (member.span / 2) ** 2)
+    return max(float(np.sqrt(total)) / sample.size, 1e-6 * member.magnitude)
+
+
+def _suspects(findings: list[Finding], families: list[Family]) -> list[Finding]:
+    """Pick each family's worst members, and a spread of the others that were scanned.
+
+    The worst are often near copies, such as top-30 and top-31, that one patch mends.
+    """
+    suspects = []
+    for family in families:
+        own = [finding for finding in findings if finding.family is family]
+        spread = np.geomspace(1, max(len(own), 1), 2 * N_SUSPECTS).astype(int) - 1
+        worst = np.argsort([-f.error for f in own], kind="stable")[:N_SUSPECTS]
+        suspects += [own[index] for index in np.union1d(spread, worst) if own]
+    return suspects
 
 
 def _interval_blocks(

@@ -17,7 +17,15 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from .._scores import BLOCK_ENTRIES, Array, Sample, Scores, softmax_inplace
+from .._scores import (
+    BLOCK_ENTRIES,
+    LARGE_ENTRIES,
+    Array,
+    Sample,
+    Scores,
+    row_sums,
+    softmax_inplace,
+)
 from ..losses import LOG_LOSS, Loss
 from ._base import WeightedProblem
 
@@ -179,8 +187,8 @@ class SoftmaxProblem(WeightedProblem):
 
     def _tolerance(self) -> float:
         """Return the loss to leave ungained: far below sampling error at any size."""
-        if self.dtype is np.float32:
-            return 1e-7
+        if len(self.sample) * self.sample.n_classes > LARGE_ENTRIES:
+            return 1e-7 if self.dtype is np.float32 else 1e-9
         return 1e-17 if self.sample.size * self.sample.n_classes < 2e4 else 1e-11
 
     def _preconditioner(self, parameters: Array, share: Array) -> tuple[Array, Array]:
@@ -246,10 +254,13 @@ def _loss_and_residual(
     """Return row losses and, overwriting ``logits``, the weighted gradient in them."""
     truth = np.arange(len(y)), y
     if loss is LOG_LOSS:
-        logits -= logits.max(axis=1, keepdims=True)
         at_truth = logits[truth]
+        # Logits built on log-probabilities rarely need the usual shift.
+        if logits.max() > 30 or at_truth.min() < -30:
+            logits -= logits.max(axis=1, keepdims=True)
+            at_truth = logits[truth]
         residual = np.exp(logits, out=logits)
-        total = np.einsum("ij->i", residual).astype(np.float64)
+        total = row_sums(residual).astype(np.float64)
         residual *= (share / total).astype(logits.dtype)[:, None]
         residual[truth] -= share
         return np.log(total) - at_truth, residual

@@ -24,9 +24,10 @@ class StackedCalibration(BaseCalibrator):
     calibrators : list of calibration maps, default=None
         The candidates; ``"passthrough"`` stands for the unchanged scores, smoothed.
         None picks candidates that suit the numbers of rows and classes.
-    cv : int, splitter or iterable of splits, default=5
+    cv : int, splitter or iterable of splits, default=None
         An integer assigns folds by the rows' contents, so that their order does not
-        matter and weights equal repeated rows. For dependent rows, pass splits.
+        matter and weights equal repeated rows. None is 5 such folds, or 3 above 2,000
+        rows. For dependent rows, pass splits.
     n_jobs : int, default=None
         Workers for the folds. The result does not depend on it.
     verbose : bool, default=False
@@ -55,7 +56,7 @@ class StackedCalibration(BaseCalibrator):
         self,
         *,
         calibrators: Any = None,
-        cv: Any = 5,
+        cv: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
         input_type: str = "proba",
@@ -76,7 +77,9 @@ class StackedCalibration(BaseCalibrator):
         self._nested_maps()
         given = self.calibrators
         candidates = default_candidates(sample) if given is None else list(given)
-        tasks = [(candidates, sample, *fold) for fold in make_folds(sample, self.cv)]
+        n_folds = 3 if round(sample.size) > 2000 else 5
+        folds = make_folds(sample, n_folds if self.cv is None else self.cv)
+        tasks = [(candidates, sample, *fold) for fold in folds]
         results = run_parallel(_held_out, tasks, self.n_jobs, self.verbose, "Folds")
         # With a single distinct row nothing can be held out, and the prior decides.
         results.append((np.empty((0, len(candidates))), np.empty(0)))

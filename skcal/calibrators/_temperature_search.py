@@ -13,7 +13,15 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._scores import Array, Sample, Scores, softmax_inplace
+from .._scores import (
+    LARGE_ENTRIES,
+    Array,
+    Sample,
+    Scores,
+    row_dots,
+    row_sums,
+    softmax_inplace,
+)
 
 # Logits below this are masks or -inf: probability 0 at every temperature.
 IMPOSSIBLE = -1e30
@@ -21,7 +29,7 @@ IMPOSSIBLE = -1e30
 NEGLIGIBLE = -80.0
 # The typical scaled logit when the scores are flattened as far as they go.
 FLATTEST = 1e-6
-PILOT_ROWS = 2000
+PILOT_ROWS = 1500
 MAX_PASSES = 200
 
 
@@ -77,18 +85,18 @@ def fit_temperature(sample: Sample) -> Temperature:
 
 def typical_gap(sample: Sample) -> float:
     """Return the mean distance of the possible logits from their row's maximum."""
-    pilot, total = _pilot(sample), 0.0
+    pilot, total = _pilot(sample, PILOT_ROWS // 10), 0.0
     for rows in pilot.scores.blocks():
         logits = pilot.scores.log_scores(rows, sample.scores.fit_dtype)
         total -= pilot.weight[rows] @ logits.mean(axis=1, where=logits > IMPOSSIBLE)
     return total / pilot.size
 
 
-def _pilot(sample: Sample) -> Sample:
+def _pilot(sample: Sample, n_rows: int) -> Sample:
     """Thin a sample so large that a rough answer on part of it saves passes."""
-    if len(sample) * sample.n_classes < 2**20:
+    if len(sample) * sample.n_classes < LARGE_ENTRIES or len(sample) < 2 * n_rows:
         return sample
-    return sample.take(slice(None, None, max(1, len(sample) // PILOT_ROWS)))
+    return sample.take(slice(None, None, len(sample) // n_rows))
 
 
 def _fit(sample: Sample) -> Temperature:
@@ -96,7 +104,7 @@ def _fit(sample: Sample) -> Temperature:
     gap = typical_gap(sample) or 1.0
     lowest = min(1.0, FLATTEST / gap)
     start = min(max(1.0, 0.5 / gap), 30 / gap)
-    if (pilot := _pilot(sample)) is not sample:
+    if (pilot := _pilot(sample, PILOT_ROWS)) is not sample:
         start = _search(pilot, start, lowest, dtype, last_step=0.2)[0]
     # The error left by a third-order step is about the cube of its length.
     last_step = 0.04 if dtype is np.float32 else 1e-5
@@ -172,12 +180,11 @@ def _sum_cumulants(sample: Sample, inverse: float, dtype: type[np.floating]) -> 
             np.maximum(t, NEGLIGIBLE / inverse, out=t)
         t *= dtype(inverse)
         mass = np.exp(t)
-        np.einsum("ij->i", mass, out=moments[0, rows])
-        np.einsum("ij,ij->i", mass, t, out=moments[1, rows])
-        t_squared = t * t
-        np.einsum("ij,ij->i", mass, t_squared, out=moments[2, rows])
+        moments[0, rows], moments[1, rows] = row_sums(mass), row_dots(mass, t)
         mass *= t
-        np.einsum("ij,ij->i", mass, t_squared, out=moments[3, rows])
+        moments[2, rows] = row_dots(mass, t)
+        mass *= t
+        moments[3, rows] = row_dots(mass, t)
 
     # A row whose true class has probability 0 says nothing about the temperature.
     impossible = observed <= IMPOSSIBLE

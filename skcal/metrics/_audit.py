@@ -65,20 +65,21 @@ class UtilityAudit:
 
     def __repr__(self) -> str:
         sign, verb = (-1, "incur") if self.is_cost else (1, "get")
-        low, high = (_number(end) for end in sorted(sign * x for x in self.interval))
+        low, high = (readable(end) for end in sorted(sign * x for x in self.interval))
         where = low if low == high else f"{low} to {high}"
         share = f"{self.share:.0%}" if self.share >= 0.01 else f"{self.share:.2%}"
         verdict = "is not noise" if self.p_value <= SIGNIFICANCE else "could be noise"
         return (
             f"For the {share} of cases where you expect a {self.quantity} of {where}, "
-            f"you predict {_number(sign * self.predicted)} and {verb} "
-            f"{_number(sign * self.realized)}, and that {verdict} (error "
-            f"{_number(self.error)}, noise floor {_number(self.noise_floor)}, "
+            f"you predict {readable(sign * self.predicted)} and {verb} "
+            f"{readable(sign * self.realized)}, and that {verdict} (error "
+            f"{readable(self.error)}, noise floor {readable(self.noise_floor)}, "
             f"p = {self.p_value:.2g})."
         )
 
 
-def _number(value: float) -> str:
+def readable(value: float) -> str:
+    """Write three significant digits, and large amounts without an exponent."""
     return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value + 0.0:.3g}"
 
 

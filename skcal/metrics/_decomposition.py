@@ -65,7 +65,7 @@ def loss_decomposition(
         None is spline scaling followed by Dirichlet calibration, or by vector scaling
         above 100 classes.
     cv : int, splitter or iterable of splits, default=5
-        As in :class:`~skcal.StackedCalibration`.
+        An integer assigns folds as :class:`~skcal.StackedCalibration` does.
 
     Returns
     -------

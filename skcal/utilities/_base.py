@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._scores import Array, Sample
+from .._scores import Array, Sample, row_dots
 
 
 class Utility(BaseEstimator, ABC):
@@ -39,6 +39,8 @@ class Family(ABC):
     size: int
     # Whether payoffs are negated costs, which reports turn back into costs.
     is_cost = False
+    # Whether every payoff is 0 or 1.
+    is_indicator = False
 
     @abstractmethod
     def utility(self, position: int) -> Utility:
@@ -64,10 +66,23 @@ class Family(ABC):
         """Bound each member's error from above, for each set of outcomes."""
         return np.full((*outcomes.shape[:-1], self.size), np.inf)
 
+    def variances(self, member: Member, sample: Sample) -> Array:
+        """Return the variance of each row's payoff, were the predictions right."""
+        if self.is_indicator:
+            return np.maximum(member.predicted * (1 - member.predicted), 0)
+        variance = np.empty(len(sample))
+        for rows in sample.scores.blocks():
+            proba = sample.scores.proba(rows)
+            centred = (
+                self.payoffs(member.position, proba) - member.predicted[rows, None]
+            )
+            variance[rows] = row_dots(proba, centred**2)
+        return variance
+
 
 def chunk_size(sample: Sample) -> int:
     """Return how many members' predictions to hold at once: a fraction of the input."""
-    share = 32 if sample.scores.on_disk else 8
+    share = 32 if sample.scores.on_disk else max(20 // sample.scores.values.itemsize, 4)
     entries = min(max(len(sample) * sample.n_classes // share, 2**19), 2**25)
     return max(1, entries // len(sample))
 

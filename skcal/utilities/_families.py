@@ -2,11 +2,14 @@
 
 from typing import Any
 
+from sklearn.base import clone
+
 from .._scores import Array
-from .._validation import check_option
+from .._validation import check_option, check_seed
 from ._base import Family, Utility
 from ._fixed import ClassWise
 from ._ranked import TopClass, TopK
+from ._sampled import Sampled
 
 
 class Union(Utility):
@@ -58,6 +61,16 @@ def check_utility(utility: Any) -> Utility:
             "Custom and a list in Union."
         )
     return utility
+
+
+def pinned(utility: Any) -> Utility:
+    """Return a utility whose sampled members are the same each time it is used."""
+    checked = check_utility(utility)
+    if isinstance(checked, Sampled):
+        return clone(checked).set_params(random_state=check_seed(checked.random_state))
+    if isinstance(checked, Union) and isinstance(checked.utilities, list | tuple):
+        return Union([pinned(member) for member in checked.utilities])
+    return checked
 
 
 def bind(utility: Any, classes: Array) -> list[Family]:

@@ -40,6 +40,8 @@ class ClassWise(Utility):
 
 
 class _Columns(Family):
+    is_indicator = True
+
     def __init__(self, classes: Array, columns: Array) -> None:
         self.classes, self.columns, self.size = classes, columns, len(columns)
 
@@ -202,7 +204,7 @@ class _Function(Family):
 
 def call_on_proba(name: str, function: Callable[[Array], Any], proba: Array) -> Array:
     """Call a user's function on a copy, and require a value per row and class."""
-    values = finite_table(f"{name}'s result", function(proba.copy()))
+    values = finite_table(f"{name}'s result", function(proba.astype(np.float64)))
     if values.shape != proba.shape:
         raise ValueError(
             f"{name} must return a value per row and class, shape {proba.shape}; got "

@@ -62,6 +62,8 @@ class TopK(Utility):
 
 
 class _Top(Family):
+    is_indicator = True
+
     def __init__(self, ks: Array) -> None:
         self.ks, self.size = ks, len(ks)
 

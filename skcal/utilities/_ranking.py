@@ -7,6 +7,9 @@ import numpy as np
 from .._scores import Array, Sample
 from ._base import chunk_size
 
+# Top-k errors shrink with k, so most searches never look past this.
+HEAD = 100
+
 
 class Ranking(NamedTuple):
     """What one sorting pass learns about a sample.
@@ -47,7 +50,7 @@ def in_top(proba: Array, k: int) -> Array:
 def ranking(sample: Sample) -> Ranking:
     """Sort every row, once for all the utilities that are audited on ``sample``."""
     if "ranking" not in sample.shared:
-        head = np.empty((min(chunk_size(sample), sample.n_classes), len(sample)))
+        head = np.empty((min(chunk_size(sample), sample.n_classes, HEAD), len(sample)))
         mass = np.zeros(sample.n_classes)
         ranks = np.empty(len(sample), dtype=np.int32)
         for rows in sample.scores.blocks():

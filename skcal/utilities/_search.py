@@ -1,6 +1,7 @@
 """The search over a family for its worst member, shared by metrics and patching."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -49,10 +50,28 @@ def worst_members(families: list[Family], sample: Sample) -> list[Finding]:
             Finding(float(errors[0]), family, position)
             for position, errors in _scan_unless_bounded(family, sample, outcomes, best)
         ]
-    # The first of near-equal members leads, so that rounding does not choose.
-    leader = next(f for f in findings if f.error >= best[0] * (1 - 1e-9))
-    others = [finding for finding in findings if finding is not leader]
-    return [leader._replace(error=float(best[0])), *others]
+    return _leader_first(findings)
+
+
+def recheck(findings: list[Finding], sample: Sample) -> list[Finding]:
+    """Measure the same members on another sample, and put the worst first."""
+    measured = []
+    for family, group in groupby(findings, key=lambda finding: finding.family):
+        outcomes = family.outcomes(sample, sample.y)
+        positions = np.array([finding.position for finding in group])
+        measured += [
+            Finding(float(_error(member, outcomes, sample)), family, member.position)
+            for chunk in _chunks(positions, chunk_size(sample))
+            for member in family.evaluate(sample, chunk)
+        ]
+    return _leader_first(measured)
+
+
+def _leader_first(findings: list[Finding]) -> list[Finding]:
+    """Lead with the first of near-equal members, so that rounding does not choose."""
+    worst = max(finding.error for finding in findings)
+    leader = next(f for f in findings if f.error >= worst * (1 - 1e-9))
+    return [leader._replace(error=worst), *(f for f in findings if f is not leader)]
 
 
 def relabelled_errors(families: list[Family], sample: Sample, labels: Array) -> Array:
