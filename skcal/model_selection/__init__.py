@@ -1,0 +1,21 @@
+"""Choosing among models and calibration maps."""
+
+from ._compare import compare_calibrators
+from ._comparison import CalibratorComparison
+from ._refit import best_calibrated
+from ._scorers import (
+    calibration_scorer,
+    disparity_scorer,
+    utility_calibration_scorer,
+    worst_group_scorer,
+)
+
+__all__ = [
+    "CalibratorComparison",
+    "best_calibrated",
+    "calibration_scorer",
+    "compare_calibrators",
+    "disparity_scorer",
+    "utility_calibration_scorer",
+    "worst_group_scorer",
+]

@@ -1,0 +1,288 @@
+"""A cross-validated comparison of calibration maps."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.frozen import FrozenEstimator
+
+from .._out_of_fold import HeldOutScores, TrainingSet
+from .._parallel import run_parallel
+from .._scores import Array, Sample
+from .._validation import check_groups, check_option, check_sample, check_scores
+from .._wrapping import unrouted, weight_keyword
+from ..calibrators import (
+    DirichletCalibration,
+    IsotonicCalibration,
+    StackedCalibration,
+    TemperatureScaling,
+    UtilityPatching,
+    VectorScaling,
+)
+from ..calibrators._outer import calibrated_proba, fit_calibrator
+from ..losses import BRIER_LOSS, LOG_LOSS
+from ..metrics import binned_calibration_error, calibration_disparity, worst_group_loss
+from ..metrics._audit import audit_sample
+from ..metrics._costs import mean_costs
+from ..utilities import Decision
+from ..utilities._families import bind, pinned
+from ._comparison import UNCALIBRATED, CalibratorComparison
+
+# Averaged over folds, this many draws in each fix the noise floor to a few percent.
+FLOOR_DRAWS = 20
+
+
+def compare_calibrators(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    calibrators: Any = None,
+    utility: Any = "combined",
+    sensitive_features: Any = None,
+    cv: Any = 5,
+    n_jobs: int | None = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    input_type: str = "proba",
+    classes: Any = None,
+    verbose: bool = False,
+) -> CalibratorComparison:
+    """Cross-validate calibration maps, and no recalibration, on one model.
+
+    The estimator is fitted once per fold, which scores every row out of fold. Each map
+    is then tested on one fold's scores after a fit to those of that fold's training
+    rows. The recommended map is the one that :func:`best_calibrated` would choose.
+
+    Parameters
+    ----------
+    estimator : classifier or None
+        None means that ``X`` holds scores that the model did not train on.
+    X : array-like
+        Features, or class scores.
+    y : array-like of shape (n_samples,)
+        Labels.
+    calibrators : list or dict of calibration maps, default=None
+        The maps, in a dict to name them. None is temperature, vector, Dirichlet (up to
+        200 classes), isotonic, patching for ``utility``, and stacked.
+    utility : str or utility, default="combined"
+        The utility to audit. A :class:`~skcal.utilities.Decision` adds its costs.
+    sensitive_features : array-like, default=None
+        Group membership, which adds worst-group loss and disparity and reaches the
+        maps that take it.
+    cv : int, splitter or iterable of splits, default=5
+        An integer gives stratified folds without shuffling.
+    n_jobs : int, default=None
+        Workers for the folds and maps.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights for the fits and the metrics.
+    groups : array-like of shape (n_samples,), default=None
+        The splitter's groups.
+    input_type : {"proba", "logits"}, default="proba"
+        What ``X`` holds if ``estimator`` is None.
+    classes : array-like, default=None
+        The label of each column of ``X`` if ``estimator`` is None.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Returns
+    -------
+    CalibratorComparison
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skcal import TemperatureScaling
+    >>> from skcal.model_selection import compare_calibrators
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> maps = [TemperatureScaling()]
+    >>> compare_calibrators(GaussianNB(), X, y, calibrators=maps).recommended
+    'TemperatureScaling'
+    """
+    utility = pinned(utility)
+    data = TrainingSet.checked(X, y, sample_weight)
+    membership = None
+    if sensitive_features is not None:
+        names, codes = check_groups(sensitive_features, len(data.y))
+        membership = names[codes]
+    splits = data.splits(cv, {} if groups is None else {"groups": groups})
+    if estimator is None:
+        held_out = _given_scores(data, splits, input_type, classes)
+    elif input_type != "proba" or classes is not None:
+        raise ValueError(
+            "input_type and classes describe saved scores. Leave them out, or pass "
+            "estimator=None."
+        )
+    else:
+        held_out = _model_scores(estimator, data, splits, n_jobs, verbose)
+    bind(utility, held_out.classes)
+    maps = {UNCALIBRATED: None} | _named(calibrators, utility, len(held_out.classes))
+
+    fold_of = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+    # The first fold of a time series has no earlier scores to calibrate on.
+    folds = [
+        (np.flatnonzero(seen), np.flatnonzero(fold_of == fold))
+        for fold, (train, _) in enumerate(splits)
+        if (seen := np.isin(held_out.rows, train)).any()
+    ]
+    if not folds:
+        raise ValueError(
+            "No fold has held-out scores among its training rows to calibrate on. Use "
+            "a splitter with several folds, such as KFold."
+        )
+    tasks = [
+        (calibrator, held_out, data.y, data.weight, membership, utility, *fold)
+        for calibrator in maps.values()
+        for fold in folds
+    ]
+    results = run_parallel(_try_map, tasks, n_jobs, verbose, "Maps and folds")
+
+    index = pd.MultiIndex.from_product(
+        [maps, range(len(folds))], names=["calibrator", "fold"]
+    )
+    rows = held_out.rows[np.concatenate([test for _, test in folds])]
+    # Repeated splits test a row again, and the pooled audits need each row once.
+    rows, first = np.unique(rows, return_index=True)
+    weight = None if data.weight is None else data.weight[rows]
+    pooled = {}
+    for number, name in enumerate(maps):
+        own = results[number * len(folds) : (number + 1) * len(folds)]
+        scores = check_scores(np.concatenate([proba for _, proba in own])[first])
+        pooled[name] = check_sample(
+            scores, data.y[rows], weight, classes=held_out.classes
+        )
+    by_fold = pd.DataFrame([metrics for metrics, _ in results], index)
+    return CalibratorComparison._summarise(by_fold, pooled, utility)
+
+
+def _given_scores(
+    data: TrainingSet, splits: list[Any], input_type: str, classes: Any
+) -> HeldOutScores:
+    check_option("input_type", input_type, ("proba", "logits"))
+    scores = check_scores(data.X, input_type)
+    columns = getattr(data.X, "columns", None)
+    classes = check_sample(
+        scores, data.y, classes=classes, column_names=columns
+    ).classes
+    rows = np.concatenate([test for _, test in splits])
+    method = "decision_function" if scores.is_logits else "predict_proba"
+    return HeldOutScores(scores.values[rows], rows, classes, method)
+
+
+def _model_scores(
+    estimator: Any,
+    data: TrainingSet,
+    splits: list[Any],
+    n_jobs: int | None,
+    verbose: bool,
+) -> HeldOutScores:
+    params = {}
+    if isinstance(estimator, FrozenEstimator):
+        classes = np.asarray(estimator.classes_)
+    else:
+        classes = np.unique(data.y[data.used])
+        if data.weight is not None:
+            params[weight_keyword(estimator)] = data.weight
+    with unrouted():
+        return HeldOutScores.of_folds(
+            estimator, data, splits, classes, "auto", params, n_jobs, verbose
+        )
+
+
+def _named(calibrators: Any, utility: Any, n_classes: int) -> dict[str, Any]:
+    if calibrators is None:
+        calibrators = [
+            TemperatureScaling(),
+            VectorScaling(),
+            *([DirichletCalibration()] if n_classes <= 200 else []),
+            IsotonicCalibration(),
+            UtilityPatching(utility=utility),
+            StackedCalibration(),
+        ]
+    if isinstance(calibrators, dict):
+        names, maps = list(map(str, calibrators)), list(calibrators.values())
+    elif isinstance(calibrators, list | tuple):
+        maps = list(calibrators)
+        kinds = Counter(type(each) for each in maps)
+        names = [
+            type(each).__name__
+            if kinds[type(each)] == 1
+            else " ".join(repr(each).split())
+            for each in maps
+        ]
+    else:
+        raise TypeError(f"calibrators must be a list or a dict; got {calibrators!r}.")
+    if len({UNCALIBRATED, *names}) <= len(names) or any(each is None for each in maps):
+        raise ValueError(
+            f"Each calibrator must be a map with its own name; got {names}. Pass a "
+            f"dict. A row named {UNCALIBRATED!r} is always included."
+        )
+    return dict(zip(names, maps, strict=True))
+
+
+def _try_map(
+    calibrator: Any,
+    held_out: HeldOutScores,
+    y: Array,
+    weight: Array | None,
+    membership: Array | None,
+    utility: Any,
+    train: Array,
+    test: Array,
+) -> tuple[dict[str, float], Array]:
+    """Fit a map to some held-out scores; return its metrics and output on others."""
+
+    def at(values: Array | None, entries: Array) -> Any:
+        return None if values is None else values[held_out.rows[entries]]
+
+    if calibrator is None:
+        proba = check_scores(held_out.scores[test], held_out.input_type).proba()
+    else:
+        fitted = fit_calibrator(
+            calibrator,
+            held_out.scores[train],
+            at(y, train),
+            input_type=held_out.input_type,
+            classes=held_out.classes,
+            weight=at(weight, train),
+            groups=at(membership, train),
+        )
+        proba = calibrated_proba(
+            fitted, held_out.scores[test], held_out.classes, at(membership, test)
+        )
+    sample = check_sample(
+        check_scores(proba), at(y, test), at(weight, test), classes=held_out.classes
+    )
+    return _metrics(sample, utility, at(membership, test)), proba
+
+
+def _metrics(
+    sample: Sample, utility: Any, membership: Array | None
+) -> dict[str, float]:
+    proba, y = sample.scores.proba(), sample.classes[sample.y]
+    shared: dict[str, Any] = {"labels": sample.classes, "sample_weight": sample.weight}
+    audit = audit_sample(sample, utility, n_resamples=FLOOR_DRAWS)
+    correct = proba.argmax(axis=1) == sample.y
+    metrics = {
+        "accuracy": float(np.average(correct, weights=sample.weight)),
+        "log_loss": LOG_LOSS.mean(sample),
+        "brier": BRIER_LOSS.mean(sample),
+        "binned_top_class": binned_calibration_error(y, proba, **shared),
+        "binned_class_wise": binned_calibration_error(
+            y, proba, kind="class_wise", **shared
+        ),
+        "uc": audit.error,
+        "uc_noise_floor": audit.noise_floor,
+    }
+    if isinstance(utility, Decision):
+        costs = mean_costs(sample, utility.costs)
+        metrics["predicted_cost"], metrics["realized_cost"] = costs
+    if membership is not None:
+        shared["sensitive_features"] = membership
+        metrics["worst_group_loss"] = worst_group_loss(y, proba, **shared)
+        metrics["disparity"] = calibration_disparity(
+            y, proba, utility=utility, **shared
+        )
+    return metrics

@@ -1,0 +1,121 @@
+"""Calibration and refinement by group, beside the worst-case weights."""
+
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._drawing import plain
+from ..metrics import group_report
+from ..metrics._group_report import _min_max_estimator
+from ._base import Display
+
+
+class GroupCalibrationDisplay(Display):
+    """Each group's loss, split into refinement and calibration.
+
+    For a min-max model a second panel sets each group's worst-case weight Q* beside
+    its share of the rows. Groups are in order of loss.
+
+    Parameters
+    ----------
+    report : DataFrame
+        The result of :func:`~skcal.metrics.group_report`.
+
+    Attributes
+    ----------
+    ax_, figure_ : matplotlib objects
+    weight_ax_ : matplotlib Axes or None
+        The panel of Q*.
+
+    Examples
+    --------
+    >>> from skcal.plot import GroupCalibrationDisplay
+    >>> display = GroupCalibrationDisplay.from_predictions(
+    ...     [0, 1, 1, 1] * 20, [0.7] * 80, sensitive_features=["a", "a", "b", "b"] * 20
+    ... )
+    >>> [label.get_text() for label in display.ax_.get_yticklabels()]
+    ['b (40)', 'a (40)']
+    """
+
+    def __init__(self, report: pd.DataFrame) -> None:
+        self.report = report
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, X: Any, y: Any, **kwargs: Any) -> Self:
+        """Plot a fitted classifier on held-out rows, with its Q* if it is min-max.
+
+        ``kwargs`` are as in :meth:`from_predictions`.
+        """
+        with suppress(TypeError, ValueError):
+            kwargs.setdefault("model", _min_max_estimator(estimator))
+        return super().from_estimator(estimator, X, y, **kwargs)
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: Any,
+        y_proba: Any,
+        *,
+        sensitive_features: Any = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Plot predicted probabilities.
+
+        Parameters
+        ----------
+        y_true, y_proba, sensitive_features, **kwargs
+            As in :func:`~skcal.metrics.group_report`; ``model=`` adds Q*.
+        ax : matplotlib Axes, default=None
+            Where to draw.
+
+        Returns
+        -------
+        GroupCalibrationDisplay
+        """
+        report = group_report(
+            y_true, y_proba, sensitive_features=sensitive_features, **kwargs
+        )
+        return cls(report).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the bars."""
+        report = self.report.sort_values("loss")
+        rows = np.arange(len(report))
+        ax = self._use_axes(ax, height=1.6 + 0.2 * max(len(rows), 5))
+        ax.barh(rows, report["refinement"], color="0.75", label="refinement")
+        ax.barh(
+            rows,
+            report["calibration"],
+            left=report["refinement"],
+            color="C3",
+            label="calibration",
+        )
+        names = [
+            f"{plain(name)} ({size:,.0f})" for name, size in report["size"].items()
+        ]
+        ax.set_yticks(rows, names, fontsize="small")
+        ax.set_ylim(-0.6, len(rows) - 0.4)
+        ax.set_xlabel("Loss")
+        ax.set_ylabel("Group (rows)")
+        panels, self.weight_ax_ = [ax], None
+        if "weight" in report:
+            self.weight_ax_ = side = ax.inset_axes((1.06, 0, 0.5, 1), sharey=ax)
+            side.barh(rows, report["weight"], color="C0", label="Q*")
+            share = report["size"] / report["size"].sum()
+            side.plot(share, rows, "|", color="black", ms=9, label="share of rows")
+            side.tick_params(labelleft=False)
+            side.set_xlabel("Weight")
+            panels.append(side)
+        for panel in panels:
+            panel.legend(
+                loc="lower left",
+                bbox_to_anchor=(0, 1),
+                ncols=2,
+                frameon=False,
+                fontsize="small",
+                columnspacing=1,
+            )
+        return self

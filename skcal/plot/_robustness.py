@@ -1,0 +1,200 @@
+"""What robustness costs: worst-group against mean loss."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold
+
+from .._drawing import add_to_legend, plain
+from .._out_of_fold import HeldOutScores, TrainingSet
+from .._validation import check_groups, check_predictions, select_columns
+from .._wrapping import unrouted
+from ..ambiguity import ChiSquareBall
+from ..losses import get_loss
+from ..metrics import worst_group_loss
+from ._base import Display
+
+RADII = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+
+
+class RobustnessDisplay(Display):
+    """Worst-group against mean loss as the ambiguity set grows.
+
+    A path that falls as it moves right buys the worst group something. One that turns
+    up again shows min-max overfitting.
+
+    Parameters
+    ----------
+    losses : DataFrame
+        Columns ``mean_loss`` and ``worst_group_loss``, indexed by radius.
+    name : str, default=None
+        The entry in the legend.
+
+    Attributes
+    ----------
+    ax_, figure_, line_ : matplotlib objects
+
+    Examples
+    --------
+    >>> from skcal.plot import RobustnessDisplay
+    >>> display = RobustnessDisplay.from_predictions(
+    ...     [0, 0, 0, 1],
+    ...     {0: [0.25] * 4, 1: [0.5] * 4},
+    ...     sensitive_features=["a", "a", "a", "b"],
+    ...     loss="brier",
+    ... )
+    >>> display.losses.to_dict("list")
+    {'mean_loss': [0.375, 0.5], 'worst_group_loss': [1.125, 0.5]}
+    """
+
+    def __init__(self, losses: pd.DataFrame, *, name: Any = None) -> None:
+        self.losses, self.name = losses, name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        radii: Any = RADII,
+        cv: Any = 3,
+        n_jobs: int | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Refit a min-max estimator at each radius, and plot its out-of-fold losses.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A :class:`~skcal.MultiDistributionCalibrator`, alone or as a calibrator. If
+            its ambiguity set has no radius, a chi-square ball takes its place.
+        X, y, sensitive_features, sample_weight : array-like
+            As in the estimator's ``fit``.
+        radii : sequence of float, default=(0, 0.03, 0.1, 0.3, 1, 3, 10)
+            The radii to try; 0 is the pooled fit.
+        cv : int, splitter or iterable of splits, default=3
+            An integer gives shuffled folds, stratified by class.
+        n_jobs : int, default=None
+            Workers for the fits.
+        **kwargs
+            As in :meth:`from_predictions`.
+
+        Returns
+        -------
+        RobustnessDisplay
+        """
+        parameters = estimator.get_params()
+        key = next((k for k in parameters if k.split("__")[-1] == "ambiguity"), None)
+        if key is None:
+            raise ValueError(
+                "The estimator has no ambiguity parameter to vary. Pass a "
+                "MultiDistributionCalibrator, or a RecalibratedClassifier around one."
+            )
+        has_radius = hasattr(parameters[key], "radius")
+        ball = parameters[key] if has_radius else ChiSquareBall(0)
+        data = TrainingSet.checked(X, y, sample_weight)
+        column = parameters.get("sensitive_column")
+        groups = sensitive_features if column is None else select_columns(X, column)
+        names, codes = check_groups(groups, len(data.y))
+        params = {} if data.weight is None else {"sample_weight": data.weight}
+        if column is None:
+            params["sensitive_features"] = names[codes]
+        if isinstance(cv, int):
+            cv = StratifiedKFold(cv, shuffle=True, random_state=0)
+        splits, classes = data.splits(cv, {}), np.unique(data.y[data.used])
+        rows = np.concatenate([test for _, test in splits])
+
+        proba = {}
+        for radius in radii:
+            ambiguity = clone(ball).set_params(radius=radius)
+            model = clone(estimator).set_params(**{key: ambiguity})
+            with unrouted():
+                proba[radius] = HeldOutScores.of_folds(
+                    model, data, splits, classes, "predict_proba", params, n_jobs, False
+                ).scores
+        return cls.from_predictions(
+            data.y[rows],
+            proba,
+            labels=classes,
+            sample_weight=None if data.weight is None else data.weight[rows],
+            sensitive_features=names[codes[rows]],
+            **kwargs,
+        )
+
+    @classmethod
+    def from_predictions(
+        cls,
+        y_true: Any,
+        y_proba: Any,
+        *,
+        sensitive_features: Any = None,
+        labels: Any = None,
+        sample_weight: Any = None,
+        loss: str = "log",
+        name: Any = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Plot the held-out predictions of several fits.
+
+        Parameters
+        ----------
+        y_true, sensitive_features, labels, sample_weight, loss
+            As in :func:`~skcal.metrics.worst_group_loss`.
+        y_proba : dict
+            The probabilities at each radius, in the order in which to join them.
+        name, ax, **kwargs
+            As in :meth:`ReliabilityDisplay.from_predictions`.
+
+        Returns
+        -------
+        RobustnessDisplay
+        """
+        if not isinstance(y_proba, dict) or not y_proba:
+            raise ValueError(
+                "y_proba must be a dict from each radius to probabilities."
+            )
+        losses = [
+            (
+                get_loss(loss).mean(
+                    check_predictions(y_true, proba, labels, sample_weight)
+                ),
+                worst_group_loss(
+                    y_true,
+                    proba,
+                    labels=labels,
+                    sample_weight=sample_weight,
+                    sensitive_features=sensitive_features,
+                    loss=loss,
+                ),
+            )
+            for proba in y_proba.values()
+        ]
+        radii = pd.Index(list(y_proba), name="radius")
+        table = pd.DataFrame(losses, radii, ["mean_loss", "worst_group_loss"])
+        return cls(table, name=name).plot(ax, **kwargs)
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the path, with ``kwargs`` as the style of the line."""
+        ax = self._use_axes(ax)
+        points = self.losses[["mean_loss", "worst_group_loss"]].to_numpy()
+        (self.line_,) = ax.plot(*points.T, **({"marker": "o"} | kwargs))
+        # Once the set holds the min-max weights, larger radii give the same point.
+        moved = (abs(np.diff(points, axis=0)) > 0.02 * np.ptp(points, axis=0)).any(
+            axis=1
+        )
+        for row in np.flatnonzero(np.append(True, moved)):
+            text = plain(self.losses.index[row])
+            ax.annotate(
+                text, points[row], (5, 5), textcoords="offset points", size="small"
+            )
+        ax.margins(0.1)
+        ax.set_xlabel("Mean loss (points are marked with the radius)")
+        ax.set_ylabel("Worst-group loss")
+        add_to_legend(ax, self.line_, self.name)
+        return self
