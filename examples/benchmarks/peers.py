@@ -1,0 +1,80 @@
+"""Other libraries' calibrators, each as ``fit(proba, y) -> predict``.
+
+netcal and probmetrics come with the ``benchmark`` extra, and are left out without it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+
+Predict = Callable[[np.ndarray], np.ndarray]
+Fit = Callable[[np.ndarray, np.ndarray], Predict]
+
+
+class SavedScores(ClassifierMixin, BaseEstimator):
+    """Presents probabilities as the classifier that scikit-learn wants to wrap."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "SavedScores":
+        self.classes_ = np.arange(X.shape[1])
+        return self
+
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        return X
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X.argmax(axis=1)
+
+
+def with_every_class(proba: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Add a uniform row for each absent class, without which some peers break."""
+    absent = np.setdiff1d(np.arange(proba.shape[1]), y)
+    if not len(absent):
+        return proba, y
+    uniform = np.full((len(absent), proba.shape[1]), 1 / proba.shape[1], proba.dtype)
+    return np.vstack([proba, uniform]), np.append(y, absent)
+
+
+def fit_sklearn(method: str, proba: np.ndarray, y: np.ndarray) -> Predict:
+    proba, y = with_every_class(proba, y)
+    rows = np.arange(len(y))
+    model = FrozenEstimator(SavedScores().fit(proba, y))
+    calibrated = CalibratedClassifierCV(model, method=method, cv=[(rows, rows)])
+    return calibrated.fit(proba, y).predict_proba
+
+
+def fit_probmetrics(method: str, proba: np.ndarray, y: np.ndarray) -> Predict:
+    from probmetrics.calibrators import get_calibrator
+
+    return get_calibrator(method).fit(proba, y).predict_proba
+
+
+def fit_netcal(method: str, proba: np.ndarray, y: np.ndarray) -> Predict:
+    from netcal import scaling
+
+    model = getattr(scaling, method)()
+    proba, y = with_every_class(proba, y)
+    if proba.shape[1] > 2:
+        model.fit(proba, y)
+        return model.transform
+    model.fit(proba[:, 1], y)
+    return lambda new: np.outer(model.transform(new[:, 1]), [-1, 1]) + np.array([1, 0])
+
+
+def available_peers() -> dict[str, Fit]:
+    """Return the peers that are installed, by name."""
+    peers: dict[str, Fit] = {
+        f"sklearn {method}": partial(fit_sklearn, method)
+        for method in ("sigmoid", "isotonic", "temperature")
+    }
+    if find_spec("probmetrics"):
+        for method in ("temp-scaling", "svs", "logistic"):
+            peers[f"probmetrics {method}"] = partial(fit_probmetrics, method)
+    if find_spec("netcal"):
+        peers["netcal temperature"] = partial(fit_netcal, "TemperatureScaling")
+        peers["netcal logistic"] = partial(fit_netcal, "LogisticCalibration")
+    return peers
