@@ -177,7 +177,8 @@ def response_method_of(model: Any, requested: str) -> str:
 
 def class_scores(model: Any, X: Any, method: str, classes: Array) -> Array:
     """Return a column of scores per class; classes the model never saw get no mass."""
-    scores, seen = np.asarray(getattr(model, method)(X)), np.asarray(model.classes_)
+    scores, seen = getattr(model, method)(X), np.asarray(model.classes_)
+    scores = np.asanyarray(scores)
     if method == "predict_proba":
         return align_columns(scores, seen, classes)
     if len(seen) == 2 and scores.size == len(scores):

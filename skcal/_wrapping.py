@@ -106,7 +106,7 @@ def take_metadata(metadata: dict[str, Any], rows: Array, n_rows: int) -> dict[st
 
 def align_columns(scores: Any, seen: Any, classes: Array, fill: float = 0.0) -> Array:
     """Reorder columns labelled ``seen`` into ``classes``, filling the absent ones."""
-    scores, seen = np.asarray(scores), np.asarray(seen)
+    scores, seen = np.asanyarray(scores), np.asarray(seen)
     if np.array_equal(seen, classes):
         return scores
     aligned = np.full((len(scores), len(classes)), fill, dtype=scores.dtype)

@@ -21,7 +21,7 @@ from ._out_of_fold import (
     response_method_of,
 )
 from ._scores import Array
-from ._validation import check_groups, check_option, select_columns
+from ._validation import check_groups, check_option, choose_groups
 from ._wrapping import (
     fit_keyword,
     mirror_input,
@@ -144,7 +144,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         methods = ("auto", "predict_proba", "decision_function")
         check_option("response_method", self.response_method, methods)
         data = TrainingSet.checked(X, y, sample_weight)
-        groups = self._groups(X, sensitive_features)
+        groups = choose_groups(X, self.sensitive_column, sensitive_features)
         calibrator = (
             StackedCalibration() if self.calibrator is None else self.calibrator
         )
@@ -196,7 +196,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
             self.calibrator_,
             scores,
             self.classes_,
-            self._groups(X, sensitive_features),
+            choose_groups(X, self.sensitive_column, sensitive_features),
         )
 
     def transform(self, X: Any, *, sensitive_features: Any = None) -> Array:
@@ -232,11 +232,6 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
             router.add(estimator=self.estimator, method_mapping=to("fit"))
             router.add(splitter=self.cv, method_mapping=to("split"))
         return router
-
-    def _groups(self, X: Any, sensitive_features: Any) -> Any:
-        if self.sensitive_column is None:
-            return sensitive_features
-        return select_columns(X, self.sensitive_column)
 
     def _route(
         self, weight: Array | None, groups: Any, params: dict[str, Any]

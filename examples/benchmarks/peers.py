@@ -56,8 +56,12 @@ def fit_probmetrics(method: str, proba: np.ndarray, y: np.ndarray) -> Predict:
 def fit_netcal(method: str, proba: np.ndarray, y: np.ndarray) -> Predict:
     from netcal import scaling
 
+    # netcal differentiates numerically: in float32 it never moves from its start, and
+    # with a weight per class each gradient costs two passes per class.
+    if method == "LogisticCalibration" and proba.shape[1] > 11:
+        raise TimeoutError("not run above 11 classes")
     model = getattr(scaling, method)()
-    proba, y = with_every_class(proba, y)
+    proba, y = with_every_class(proba.astype(np.float64, copy=False), y)
     if proba.shape[1] > 2:
         model.fit(proba, y)
         return model.transform

@@ -37,11 +37,13 @@ def read_groups(sensitive_features: Any, n_rows: int) -> tuple[Array, Array]:
             f"got shape {table.shape}."
         )
     check_length("sensitive_features", len(table), n_rows)
-    missing = (pd.isna(table) | np.ma.getmask(sensitive_features)).reshape(n_rows, -1)
+    if not n_rows:
+        raise ValueError("sensitive_features is empty. Pass at least one row.")
+    missing = pd.isna(table) | np.ma.getmask(sensitive_features)
     if missing.any():
         raise ValueError(
             "sensitive_features has missing values (NaN or None), first in row "
-            f"{missing.any(axis=1).argmax()}. Drop those rows, or put them in a group "
+            f"{missing.nonzero()[0][0]}. Drop those rows, or put them in a group "
             "of their own such as 'unknown'."
         )
     table = table.reshape(n_rows, -1)
@@ -85,6 +87,22 @@ def check_groups(
 
 def _has_fractions(groups: Array) -> bool:
     return groups.dtype.kind == "f" and bool((groups != groups.round()).any())
+
+
+def choose_groups(X: Any, sensitive_column: Any, sensitive_features: Any) -> Any:
+    """Return group membership from whichever source is given; two must agree."""
+    if sensitive_column is None:
+        return sensitive_features
+    membership = select_columns(X, sensitive_column)
+    if sensitive_features is not None:
+        both = membership, sensitive_features
+        codes = (read_groups(each, len(membership))[1] for each in both)
+        if not np.array_equal(*(pd.factorize(each)[0] for each in codes)):
+            raise ValueError(
+                "sensitive_column and sensitive_features give different groups. "
+                "Pass only one of them."
+            )
+    return membership
 
 
 def select_columns(X: Any, sensitive_column: Any) -> Array:

@@ -11,11 +11,15 @@ from ._spline import SplineScaling
 from ._temperature import TemperatureScaling
 
 PASSTHROUGH = "passthrough"
-# Beyond these, a full matrix costs far more time than it gains.
-MAX_MATRIX_CLASSES = 200
-MIN_MATRIX_ROWS_PER_CLASS = 3
-# A curve for each class needs rows of each class.
-MIN_CURVE_ROWS_PER_CLASS = 100
+# Above this many classes a full matrix is fitted once per fold, or not at all.
+MANY_CLASSES = 200
+MAX_MATRIX_CLASSES = 2000
+# The rows per class that each kind of map needs before it gains anything.
+ROWS_FOR_MATRIX = 3
+ROWS_FOR_LARGE_MATRIX = 10
+ROWS_FOR_CLASS_CURVES = 100
+# On more entries than this, a spline takes as long as all else together.
+MAX_SPLINE_ENTRIES = 2**22
 
 
 def default_candidates(sample: Sample) -> list[Any]:
@@ -23,15 +27,14 @@ def default_candidates(sample: Sample) -> list[Any]:
 
     Chains that start alike share those fits.
     """
-    rows_per_class = sample.size / sample.n_classes + 1e-6
+    n_classes, n_rows = sample.n_classes, round(sample.size)
     spline = SplineScaling()
-    if (
-        sample.n_classes > MAX_MATRIX_CLASSES
-        or rows_per_class < MIN_MATRIX_ROWS_PER_CLASS
-    ):
-        vector = VectorScaling()
-        bent = ChainedCalibration([vector, spline])
-        return [PASSTHROUGH, TemperatureScaling(), vector, UtilityPatching(init=bent)]
+    if n_classes > MANY_CLASSES or n_rows < ROWS_FOR_MATRIX * n_classes:
+        full = n_classes <= min(MAX_MATRIX_CLASSES, n_rows / ROWS_FOR_LARGE_MATRIX)
+        linear = DirichletCalibration() if full else VectorScaling()
+        bent = ChainedCalibration([linear, spline])
+        start = bent if n_rows * n_classes <= MAX_SPLINE_ENTRIES else linear
+        return [PASSTHROUGH, TemperatureScaling(), linear, UtilityPatching(init=start)]
 
     matrix, free_matrix = DirichletCalibration(), DirichletCalibration(alpha=0.1)
     candidates = [
@@ -44,7 +47,7 @@ def default_candidates(sample: Sample) -> list[Any]:
         ChainedCalibration([spline, free_matrix]),
         UtilityPatching(init=ChainedCalibration([spline, matrix])),
     ]
-    if rows_per_class >= MIN_CURVE_ROWS_PER_CLASS:
+    if n_rows >= ROWS_FOR_CLASS_CURVES * n_classes:
         candidates += [
             SplineScaling(per_class=True),
             ChainedCalibration([spline, free_matrix, IsotonicCalibration(strict=True)]),

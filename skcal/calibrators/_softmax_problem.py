@@ -187,6 +187,8 @@ class SoftmaxProblem(WeightedProblem):
 
     def _tolerance(self) -> float:
         """Return the loss to leave ungained: far below sampling error at any size."""
+        if self.design.ridge.size > 100_000:
+            return 1e-5
         if len(self.sample) * self.sample.n_classes > LARGE_ENTRIES:
             return 1e-7 if self.dtype is np.float32 else 1e-9
         return 1e-17 if self.sample.size * self.sample.n_classes < 2e4 else 1e-11

@@ -1,15 +1,17 @@
 """A convex blend of maps, weighted by out-of-fold log loss."""
 
+from itertools import count
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 
 from .._parallel import run_parallel
 from .._scores import PROBA_FLOOR, Array, Sample, Scores, smooth
 from ._base import BaseCalibrator, check_maps, fit_nested
 from ._blend import blend_weights
 from ._candidates import PASSTHROUGH, default_candidates
-from ._folds import make_folds
+from ._folds import Fold, make_folds
 
 
 class StackedCalibration(BaseCalibrator):
@@ -26,10 +28,10 @@ class StackedCalibration(BaseCalibrator):
         None picks candidates that suit the numbers of rows and classes.
     cv : int, splitter or iterable of splits, default=None
         An integer assigns folds by the rows' contents, so that their order does not
-        matter and weights equal repeated rows. None is 5 such folds, or 3 above 2,000
-        rows. For dependent rows, pass splits.
+        matter and weights equal repeated rows. None is 5 such folds, 3 above 2,000
+        rows, and one of the 3 above 20,000. For dependent rows, pass splits.
     n_jobs : int, default=None
-        Workers for the folds. The result does not depend on it.
+        Workers for the folds and candidates. The result does not depend on it.
     verbose : bool, default=False
         Whether to show a progress bar.
     input_type : {"proba", "logits"}, default="proba"
@@ -77,13 +79,22 @@ class StackedCalibration(BaseCalibrator):
         self._nested_maps()
         given = self.calibrators
         candidates = default_candidates(sample) if given is None else list(given)
-        n_folds = 3 if round(sample.size) > 2000 else 5
-        folds = make_folds(sample, n_folds if self.cv is None else self.cv)
-        tasks = [(candidates, sample, *fold) for fold in folds]
-        results = run_parallel(_held_out, tasks, self.n_jobs, self.verbose, "Folds")
-        # With a single distinct row nothing can be held out, and the prior decides.
-        results.append((np.empty((0, len(candidates))), np.empty(0)))
-        likelihood, weight = map(np.concatenate, zip(*results, strict=True))
+        folds = (
+            _default_folds(sample) if self.cv is None else make_folds(sample, self.cv)
+        )
+        # Candidates share work within a task, so only spare workers split them up.
+        spare = effective_n_jobs(self.n_jobs) > len(folds) + 1
+        teams = [[each] for each in candidates] if spare else [candidates]
+        tasks = [(team, sample, *fold) for team in teams for fold in folds]
+        parts = run_parallel(_held_out, tasks, self.n_jobs, self.verbose, "Folds")
+        # With a single distinct row there is no fold, and the prior decides.
+        weight = np.concatenate([[], *(test[test > 0] for _, test in folds)])
+        likelihood = np.hstack(
+            [
+                np.vstack([np.empty((0, len(team))), *parts[n : n + len(folds)]])
+                for team, n in zip(teams, count(0, len(folds)))
+            ]
+        )
         unchanged = np.array([each == PASSTHROUGH for each in candidates])
         weights = blend_weights(likelihood, weight, unchanged)
 
@@ -102,6 +113,13 @@ class StackedCalibration(BaseCalibrator):
         return blend / blend.sum(axis=1, keepdims=True)
 
 
+def _default_folds(sample: Sample) -> list[Fold]:
+    """Hold out no more than a few weights need: large samples take fewer fits."""
+    n_rows = round(sample.size)
+    folds = make_folds(sample, 5 if n_rows <= 2000 else 3)
+    return folds if n_rows <= 20_000 else folds[:1]
+
+
 def _fit_candidate(candidate: Any, sample: Sample) -> Any:
     return candidate if candidate == PASSTHROUGH else fit_nested(candidate, sample)
 
@@ -114,12 +132,12 @@ def _predict_candidate(fitted: Any, scores: Scores, size: float) -> Array:
 
 def _held_out(
     candidates: list[Any], sample: Sample, train_weight: Array, test_weight: Array
-) -> tuple[Array, Array]:
-    """Return each candidate's probability of each held-out row's class, and weights."""
+) -> Array:
+    """Return each candidate's probability of each held-out row's class."""
     train, test = sample.reweighted(train_weight), sample.reweighted(test_weight)
     likelihood = np.empty((len(test), len(candidates)))
     for column, candidate in enumerate(candidates):
         fitted = _fit_candidate(candidate, train)
         proba = _predict_candidate(fitted, test.scores, sample.size)
         likelihood[:, column] = proba[np.arange(len(test)), test.y]
-    return np.maximum(likelihood, PROBA_FLOOR), test.weight
+    return np.maximum(likelihood, PROBA_FLOOR)

@@ -41,7 +41,7 @@ class _Scorer:
                 raise
             # A search turns an exception into NaN for every candidate and picks the
             # first. It does stop at a score that is no number, and prints it.
-            return f"an error: {error}"
+            return error
         return -float(self._metric(y_true, estimator.predict_proba(X), **kwargs))
 
     def _arguments(

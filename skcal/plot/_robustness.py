@@ -9,7 +9,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from .._drawing import add_to_legend, plain
 from .._out_of_fold import HeldOutScores, TrainingSet
-from .._validation import check_groups, check_predictions, select_columns
+from .._validation import check_groups, check_predictions, choose_groups
 from .._wrapping import unrouted
 from ..ambiguity import ChiSquareBall
 from ..losses import get_loss
@@ -99,7 +99,7 @@ class RobustnessDisplay(Display):
         ball = parameters[key] if has_radius else ChiSquareBall(0)
         data = TrainingSet.checked(X, y, sample_weight)
         column = parameters.get("sensitive_column")
-        groups = sensitive_features if column is None else select_columns(X, column)
+        groups = choose_groups(X, column, sensitive_features)
         names, codes = check_groups(groups, len(data.y))
         params = {} if data.weight is None else {"sample_weight": data.weight}
         if column is None:
