@@ -1,9 +1,12 @@
+import sys
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import pytest
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+matplotlib.use("Agg")
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +20,10 @@ def shared_data():
         return np.load(path)
 
     return load
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

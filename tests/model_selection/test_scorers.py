@@ -1,0 +1,194 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import config_context
+from sklearn.datasets import make_classification
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline
+
+from skcal import (
+    GroupwiseCalibration,
+    MultiDistributionCalibrator,
+    RecalibratedClassifier,
+    TemperatureScaling,
+    VectorScaling,
+)
+from skcal.metrics import (
+    calibration_disparity,
+    utility_calibration_error,
+    worst_group_loss,
+)
+from skcal.model_selection import (
+    best_calibrated,
+    calibration_scorer,
+    disparity_scorer,
+    utility_calibration_scorer,
+    worst_group_scorer,
+)
+from skcal.utilities import Decision, RandomLinear, Union
+
+pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
+SITE, BATCH = np.arange(360) % 2, np.arange(360) // 60
+WEIGHT = np.random.default_rng(0).uniform(1, 2, 360)
+
+
+def table(n_classes=3):
+    X, y = make_classification(
+        360, 6, n_informative=4, n_classes=n_classes, random_state=0
+    )
+    return pd.DataFrame(X).add_prefix("x").assign(site=SITE), np.array(list("abc"))[y]
+
+
+def scorers(**source):
+    return {
+        "uc": utility_calibration_scorer(),
+        "disparity": disparity_scorer(**source),
+        "worst": worst_group_scorer(**source),
+    }
+
+
+def by_hand(X, y, splits, weight=None):
+    scores = {"uc": [], "disparity": [], "worst": []}
+    for train, test in splits:
+        train_weight, test_weight = (
+            (None, None) if weight is None else (weight[train], weight[test])
+        )
+        model = GaussianNB().fit(X.iloc[train], y[train], train_weight)
+        given = {"y_true": y[test], "y_proba": model.predict_proba(X.iloc[test])}
+        given["sample_weight"] = test_weight
+        scores["uc"].append(-utility_calibration_error(**given))
+        given["sensitive_features"] = SITE[test]
+        scores["disparity"].append(-calibration_disparity(**given))
+        scores["worst"].append(-worst_group_loss(**given))
+    return scores
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_sensitive_column_with_single_and_dict_scoring(n_classes):
+    X, y = table(n_classes)
+    scoring = pickle.loads(pickle.dumps(scorers(sensitive_column="site")))
+    together = cross_validate(GaussianNB(), X, y, cv=KFold(3), scoring=scoring)
+    search = GridSearchCV(GaussianNB(), {}, cv=KFold(3), scoring=scoring, refit=False)
+    weighted = search.fit(X, y, sample_weight=WEIGHT).cv_results_
+    expected, expected_weighted = (
+        by_hand(X, y, KFold(3).split(X), w) for w in (None, WEIGHT)
+    )
+    for key, scorer in scoring.items():
+        np.testing.assert_allclose(together[f"test_{key}"], expected[key])
+        alone = GridSearchCV(GaussianNB(), {}, cv=KFold(3), scoring=scorer).fit(X, y)
+        assert alone.best_score_ == pytest.approx(np.mean(expected[key]))
+        assert weighted[f"mean_test_{key}"] == pytest.approx(
+            np.mean(expected_weighted[key])
+        )
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_routed_sensitive_features_beside_group_folds(n_classes):
+    X, y = table(n_classes)
+    expected = by_hand(X, y, GroupKFold(3).split(X, y, BATCH), WEIGHT)
+    params = {"groups": BATCH, "sensitive_features": SITE, "sample_weight": WEIGHT}
+    with config_context(enable_metadata_routing=True):
+        model, cv = GaussianNB().set_fit_request(sample_weight=True), GroupKFold(3)
+        together = cross_validate(model, X, y, cv=cv, scoring=scorers(), params=params)
+        alone = GridSearchCV(model, {}, cv=cv, scoring=worst_group_scorer()).fit(
+            X, y, **params
+        )
+    for key, scores in expected.items():
+        np.testing.assert_allclose(together[f"test_{key}"], scores)
+    assert alone.best_score_ == pytest.approx(np.mean(expected["worst"]))
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_one_search_holds_pooled_minmax_and_per_group_maps(routing):
+    X, y = table()
+    maps = [TemperatureScaling(), MultiDistributionCalibrator(VectorScaling())]
+    with config_context(enable_metadata_routing=routing):
+        column, params = (
+            (None, {"sensitive_features": SITE}) if routing else ("site", {})
+        )
+        search = GridSearchCV(
+            RecalibratedClassifier(GaussianNB(), sensitive_column=column),
+            {"calibrator": maps if routing else [*maps, GroupwiseCalibration()]},
+            scoring=worst_group_scorer(sensitive_column=column),
+            cv=2,
+        ).fit(X, y, **params)
+    scores = search.cv_results_["mean_test_score"]
+    assert len(np.unique(scores[np.isfinite(scores)])) == len(scores)
+
+
+def test_a_test_fold_may_lack_a_class():
+    X, y = table()
+    model, rows = GaussianNB().fit(X, y), y != "a"
+    expected = utility_calibration_error(
+        y[rows], model.predict_proba(X[rows]), labels=list("abc")
+    )
+    assert utility_calibration_scorer()(model, X[rows], y[rows]) == -expected
+
+
+def test_an_unseeded_family_is_the_same_for_every_candidate():
+    X, y = table()
+    model = GaussianNB().fit(X, y)
+    scorer = utility_calibration_scorer(Union([RandomLinear(3, random_state=None)]))
+    assert scorer(model, X, y) == scorer(model, X, y)
+
+
+def test_a_group_scorer_needs_a_way_to_the_groups():
+    for factory in (disparity_scorer, worst_group_scorer):
+        with pytest.raises(ValueError, match="sensitive_column"):
+            factory()
+    with pytest.raises(ValueError, match="depend on the fold"):
+        calibration_scorer(worst_group_loss, sensitive_features=SITE)
+    with pytest.raises(TypeError, match="n_bin"):
+        calibration_scorer(utility_calibration_error, n_bin=3)
+
+
+@pytest.mark.parametrize("as_dict", [False, True])
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_scorer_that_no_candidate_can_satisfy_stops_the_search(as_dict, routing):
+    X, y = table()
+    with config_context(enable_metadata_routing=True):
+        broken = [
+            (worst_group_scorer(), "sensitive_features is missing"),
+            (disparity_scorer(sensitive_column="sight"), "does not name one column"),
+            (disparity_scorer(sensitive_column="x0"), "continuous"),
+            (utility_calibration_scorer(Decision(np.ones((2, 3)))), "transpose"),
+        ]
+    for scorer, message in broken:
+        scoring = {"only": scorer} if as_dict else scorer
+        grid = {"var_smoothing": [1, 1e-9]}
+        search = GridSearchCV(GaussianNB(), grid, scoring=scoring, refit=False, cv=2)
+        with (
+            config_context(enable_metadata_routing=routing),
+            pytest.raises(ValueError, match=message),
+        ):
+            search.fit(X, y)
+
+
+def test_best_calibrated_does_not_choose_a_constant_predictor():
+    def chosen(refit):
+        return (
+            GridSearchCV(
+                Pipeline([("model", DummyClassifier())]),
+                {"model": [DummyClassifier(), LogisticRegression()]},
+                scoring={"uc": utility_calibration_scorer(), "loss": "neg_log_loss"},
+                refit=refit,
+            )
+            .fit(*table())
+            .best_estimator_[-1]
+        )
+
+    assert isinstance(chosen("uc"), DummyClassifier)
+    assert isinstance(chosen(best_calibrated("uc", loss="loss")), LogisticRegression)
+
+
+def test_best_calibrated_refuses_nan_and_unknown_scores():
+    rule = pickle.loads(pickle.dumps(best_calibrated("uc", loss="loss")))
+    with pytest.raises(ValueError, match=r"NaN.*\[1\]"):
+        rule({"mean_test_uc": [-1, np.nan], "mean_test_loss": [-1, -1]})
+    with pytest.raises(ValueError, match="scoring= as a dict"):
+        rule({"mean_test_score": [-1]})

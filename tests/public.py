@@ -1,0 +1,52 @@
+"""Finds skcal's public objects, so that a new one is tested at once."""
+
+import inspect
+from importlib import import_module
+
+import numpy as np
+
+import skcal
+
+MODULES = [
+    import_module(f"skcal{suffix}")
+    for suffix in (
+        "",
+        ".ambiguity",
+        ".calibrators",
+        ".classifier",
+        ".losses",
+        ".metrics",
+        ".model_selection",
+        ".multidistribution",
+        ".plot",
+        ".utilities",
+    )
+]
+CLASSES = {
+    name: value
+    for name in skcal.__all__
+    if inspect.isclass(value := getattr(skcal, name)) and hasattr(value, "fit")
+}
+del CLASSES["BaseCalibrator"]
+MAPS = [name for name, cls in CLASSES.items() if issubclass(cls, skcal.BaseCalibrator)]
+METRICS = [
+    name
+    for name in skcal.metrics.__all__
+    if inspect.isfunction(getattr(skcal.metrics, name))
+]
+
+
+def build(name, **params):
+    """Make an estimator with the least that it needs, wrapping a map if it must."""
+    cls = CLASSES[name]
+    if name == "ChainedCalibration":
+        return cls([skcal.SplineScaling(), skcal.VectorScaling()], **params)
+    return cls(**params) if name in MAPS else cls(skcal.VectorScaling(**params))
+
+
+def takes(function, name):
+    return name in inspect.signature(function).parameters
+
+
+def sites(n_rows):
+    return np.arange(n_rows) % 2

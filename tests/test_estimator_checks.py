@@ -1,0 +1,61 @@
+"""The checks feed arbitrary features, which maps refuse; hence two routes."""
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.validation import validate_data
+
+import skcal
+from skcal._validation import check_labels, check_scores, check_weights
+from tests.public import MAPS, build
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:The calibration rows are perfectly separable"),
+    pytest.mark.filterwarnings("ignore:The temperature reached its upper bound"),
+    pytest.mark.filterwarnings("ignore:GroupwiseCalibration got no groups"),
+]
+
+
+class FromFeatures:
+    """Scores features by their distance to each class's mean, before the map."""
+
+    def _read_sample(self, X, y, sample_weight):
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        y, weight = check_labels(y), check_weights(sample_weight, len(X))
+        classes = np.unique(y[weight > 0])
+        if len(classes) < 2:
+            raise ValueError("y holds only one class.")
+        self.means_ = np.array([np.average(X, 0, weight * (y == c)) for c in classes])
+        y = np.where(weight > 0, y, classes[0])
+        return super()._read_sample(X, y, sample_weight)
+
+    def _read_scores(self, X, *, reset):
+        if not reset:
+            X = validate_data(self, X, dtype=np.float64, reset=False)
+        distances = np.square(X[:, None] - self.means_).sum(axis=2)
+        return check_scores(-distances, "logits")
+
+
+def from_features(name):
+    # Defined at module level, so that the checks can pickle it.
+    subclass = type(f"{name}FromFeatures", (FromFeatures, getattr(skcal, name)), {})
+    subclass.__module__ = __name__
+    globals()[subclass.__name__] = subclass
+    return subclass(**build(name).get_params(deep=False))
+
+
+def exact_model():
+    return LogisticRegression(solver="newton-cg", tol=1e-12)
+
+
+@parametrize_with_checks([from_features(name) for name in MAPS])
+def test_maps_on_features(estimator, check):
+    check(estimator)
+
+
+@parametrize_with_checks(
+    [skcal.RecalibratedClassifier(exact_model(), build(name), cv=2) for name in MAPS]
+)
+def test_maps_inside_the_wrapper(estimator, check):
+    check(estimator)
