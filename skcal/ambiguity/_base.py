@@ -8,6 +8,8 @@ from sklearn.base import BaseEstimator
 from .._scores import Array
 from ._solve import as_distribution, solve
 
+SHORTCUTS = ("worst_case", "_worst_case", "_is_pooled", "_surely_holds")
+
 
 class AmbiguitySet(BaseEstimator):
     """Base class of convex sets of mixture weights.
@@ -34,7 +36,7 @@ class AmbiguitySet(BaseEstimator):
         super().__init_subclass__(**kwargs)
         # A parent's shortcuts describe the parent's constraints, not the new ones.
         if "constraints" in vars(cls):
-            for name in ("worst_case", "_worst_case", "_is_pooled", "_nearest"):
+            for name in SHORTCUTS:
                 if name not in vars(cls):
                     setattr(cls, name, getattr(AmbiguitySet, name))
 
@@ -85,6 +87,8 @@ class AmbiguitySet(BaseEstimator):
 
     def _nearest(self, shares: Array) -> Array:
         """Return the member nearest the shares, which a user's set need not hold."""
+        if self._surely_holds(shares, shares):
+            return shares
         import cvxpy as cp
 
         weights, constraints = self._variable(shares)
@@ -92,6 +96,10 @@ class AmbiguitySet(BaseEstimator):
         solve(problem, "a member of the ambiguity set")
         nearest = as_distribution(weights.value)
         return shares if np.allclose(nearest, shares, rtol=0, atol=1e-8) else nearest
+
+    def _surely_holds(self, weights: Array, shares: Array) -> bool:
+        """Tell whether some weights are known, without a solver, to be in the set."""
+        return False
 
     def _is_pooled(self) -> bool:
         """Tell whether the set is known to hold the shares and nothing else."""

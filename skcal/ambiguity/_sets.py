@@ -29,8 +29,8 @@ class Simplex(AmbiguitySet):
     def _worst_case(self, losses: Array, shares: Array) -> Array:
         return _on_largest(losses, shares)
 
-    def _nearest(self, shares: Array) -> Array:
-        return shares
+    def _surely_holds(self, weights: Array, shares: Array) -> bool:
+        return True
 
 
 class CVaR(AmbiguitySet):
@@ -66,8 +66,8 @@ class CVaR(AmbiguitySet):
     def _is_pooled(self) -> bool:
         return self._tail() == 1
 
-    def _nearest(self, shares: Array) -> Array:
-        return shares
+    def _surely_holds(self, weights: Array, shares: Array) -> bool:
+        return bool((weights * self._tail() <= shares).all())
 
 
 class Ball(AmbiguitySet):
@@ -104,16 +104,13 @@ class KLBall(Ball):
         return [cp.sum(cp.rel_entr(weights, shares)) <= self._radius()]
 
     def _worst_case(self, losses: Array, shares: Array) -> Array:
-        def divergence(weights: Array) -> float:
-            return rel_entr(weights, shares).sum()
-
-        return _tilt_to_edge(losses, shares, np.exp, divergence, self._radius())
+        return _tilt_to_edge(losses, shares, np.exp, _kl, self._radius())
 
     def _is_pooled(self) -> bool:
         return self._radius() == 0
 
-    def _nearest(self, shares: Array) -> Array:
-        return shares
+    def _surely_holds(self, weights: Array, shares: Array) -> bool:
+        return _kl(weights, shares) <= self._radius()
 
 
 class ChiSquareBall(Ball):
@@ -147,16 +144,13 @@ class ChiSquareBall(Ball):
         def ramp(values: Array) -> Array:
             return np.maximum(1 + values, 0)
 
-        def divergence(weights: Array) -> float:
-            return ((weights - shares) ** 2 / shares).sum()
-
-        return _tilt_to_edge(losses, shares, ramp, divergence, self._radius())
+        return _tilt_to_edge(losses, shares, ramp, _chi_square, self._radius())
 
     def _is_pooled(self) -> bool:
         return self._radius() == 0
 
-    def _nearest(self, shares: Array) -> Array:
-        return shares
+    def _surely_holds(self, weights: Array, shares: Array) -> bool:
+        return _chi_square(weights, shares) <= self._radius()
 
 
 class TotalVariationBall(Ball):
@@ -189,8 +183,8 @@ class TotalVariationBall(Ball):
     def _is_pooled(self) -> bool:
         return self._radius() == 0
 
-    def _nearest(self, shares: Array) -> Array:
-        return shares
+    def _surely_holds(self, weights: Array, shares: Array) -> bool:
+        return bool(abs(weights - shares).sum() <= 2 * self._radius())
 
 
 def check_ambiguity(ambiguity: Any, name: str = "ambiguity") -> AmbiguitySet:
@@ -205,6 +199,14 @@ def check_ambiguity(ambiguity: Any, name: str = "ambiguity") -> AmbiguitySet:
     # This reads, and so checks, the parameters of the built-in sets.
     ambiguity._is_pooled()
     return ambiguity
+
+
+def _kl(weights: Array, shares: Array) -> float:
+    return float(rel_entr(weights, shares).sum())
+
+
+def _chi_square(weights: Array, shares: Array) -> float:
+    return float(((weights - shares) ** 2 / shares).sum())
 
 
 def _on_largest(losses: Array, shares: Array) -> Array:
@@ -225,14 +227,14 @@ def _tilt_to_edge(
     losses: Array,
     shares: Array,
     tilt: Callable[[Array], Array],
-    divergence: Callable[[Array], float],
+    divergence: Callable[[Array, Array], float],
     radius: float,
 ) -> Array:
     """Raise the slope in ``shares * tilt(slope * losses)`` until the ball's edge."""
     extreme = _on_largest(losses, shares)
     if radius == 0 or not np.ptp(losses):
         return shares
-    if divergence(extreme) <= radius:
+    if divergence(extreme, shares) <= radius:
         return extreme
     shortfall = (losses - losses.max()) / np.ptp(losses)
 
@@ -241,7 +243,7 @@ def _tilt_to_edge(
         return weights / weights.sum()
 
     def excess(log_slope: float) -> float:
-        return divergence(tilted(log_slope)) - radius
+        return divergence(tilted(log_slope), shares) - radius
 
     # Beyond these slopes, weights or losses differ only by rounding.
     low, high = -40.0, 40.0

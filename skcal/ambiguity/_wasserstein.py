@@ -65,8 +65,8 @@ class WassersteinBall(Ball):
         free = self._matrix() == 0
         return self._radius() == 0 and np.array_equal(free, np.eye(len(free)))
 
-    def _nearest(self, shares: Array) -> Array:
-        return shares
+    def _surely_holds(self, weights: Array, shares: Array) -> bool:
+        return np.array_equal(weights, shares)
 
     def _for_groups(self, groups: Array) -> "WassersteinBall":
         table, labels = self.distances, groups.tolist()

@@ -51,7 +51,7 @@ class DecisionGuarantee:
     best_group_costs: Array
 
     def __repr__(self) -> str:
-        verdict = "holds, as far as these rows show" if self.holds else "does not hold"
+        verdict = "is not refuted" if self.holds else "does not hold"
         return (
             f"For these costs the min-max guarantee {verdict}: acting on the model "
             f"costs the worst group {self.worst_cost:.4g}, and the best rule on the "

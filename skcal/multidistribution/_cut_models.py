@@ -86,9 +86,9 @@ class RowCutModel:
     mix of the cuts, and atoms are added until the best blend of them is near the peak.
     """
 
-    def __init__(self, ambiguity: AmbiguitySet, shares: Array, start: Array) -> None:
+    def __init__(self, ambiguity: AmbiguitySet, shares: Array, atoms: Array) -> None:
         self.ambiguity, self.shares = ambiguity, shares
-        self.atoms = start[None, :]
+        self.atoms = atoms
 
     def peak(self, cuts: Array, offsets: Array, floor: float) -> Peak:
         """Nearly maximise the model, which is known to reach ``floor``."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from copy import copy
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -24,7 +25,7 @@ from ._learners import MapLearner
 from ._selection import HeldOutLosses, choose_candidate
 from ._training import Training, as_indexable, blended_proba
 
-DEFAULT_RADII = (0.0, 0.1, 0.5, 2.0)
+DEFAULT_RADII = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 
 class _Fold(NamedTuple):
@@ -39,8 +40,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
     """A min-max fit that is only as robust as held-out rows show to be worthwhile.
 
     Each candidate set is fitted on the training folds and scored by its worst group's
-    out-of-fold loss. The first candidate, by default the pooled fit, is kept unless
-    another beats it by more than noise. The winner is refitted on all rows.
+    out-of-fold loss. The winner has the largest gain over the first candidate, by
+    default the pooled fit, after a discount for noise. It is refitted on all rows.
 
     Parameters
     ----------
@@ -48,10 +49,10 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         As in :class:`MultiDistributionCalibrator`.
     ambiguities : list of AmbiguitySet, default=None
         The candidates, from least to most robust. None is chi-square balls of radius
-        0, 0.1, 0.5 and 2, then the simplex (unless ``over="rows"``).
+        0, 0.1, 0.3, 1, 3 and 10, then the simplex (unless ``over="rows"``).
     cv : int, splitter or iterable of splits, default=5
         An integer gives folds stratified by group and class.
-    caution : float, default=1.0
+    caution : float, default=0.3
         How many standard errors count against a candidate's gain over the first.
     loss : {"log", "brier"}, default="log"
         The loss to fit and to compare.
@@ -80,8 +81,9 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         Its position among the candidates.
     cv_results_ : dict
         An entry per candidate under ``"ambiguity"``, ``"worst_group_loss"``,
-        ``"mean_loss"``, ``"gain"`` (over the first candidate) and
-        ``"gain_standard_error"``. It converts to a DataFrame.
+        ``"mean_loss"``, ``"gain"`` and ``"gain_standard_error"``. The gain is the fall
+        in worst-group loss from the first candidate, averaged over the uncertainty in
+        which group is worst. It converts to a DataFrame.
 
     Examples
     --------
@@ -108,7 +110,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         *,
         ambiguities: Any = None,
         cv: Any = 5,
-        caution: float = 1.0,
+        caution: float = 0.3,
         loss: str = "log",
         objective: str = "risk",
         over: str = "groups",
@@ -242,15 +244,22 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         candidates: list[AmbiguitySet],
         folds: list[tuple[_Fold, _Fold]],
     ) -> None:
-        settings = clone(self).set_params(cv=None, ambiguities=None)
+        # Workers need no splits, and a generator of them cannot be copied.
+        settings = clone(copy(self).set_params(cv=None, ambiguities=None))
         last = final_step(settings.estimator)
         if isinstance(last, BaseCalibrator):
             # A fold may lack a class, and could not tell the columns by itself.
             last.set_params(classes=training.learner.classes)
-        usable = [(a, b) for a, b in folds if len(a.rows) and len(b.rows)]
+        # Unlike maps, most classifiers cannot be fitted to a single class.
+        fewest = 1 if isinstance(last, BaseCalibrator) else 2
+        usable = [
+            (train, test)
+            for train, test in folds
+            if len(test.rows) and len(set(training.labels[train.rows])) >= fewest
+        ]
         if not usable:
             raise ValueError(
-                "No split of cv has both training and test rows of positive weight. "
+                "No split of cv has test rows, and training rows of enough classes. "
                 "Pass more rows, or use MultiDistributionCalibrator with one set."
             )
         tasks = [(settings, X, training.labels, names, candidates, *f) for f in usable]
@@ -279,7 +288,9 @@ def _score_fold(
     groups = train.rows if over_rows else names[present]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        training = Training(estimator, X_train, labels[train.rows], train.weight, loss)
+        training = Training(
+            estimator, X_train, labels[train.rows], train.weight, loss, is_fold=True
+        )
         game = training.game(
             groups, None if over_rows else codes, settings.objective, 1
         )

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -148,7 +149,7 @@ class MinMaxEstimator(ProbabilityEstimator):
         mirror_input(self, self.estimators_[0])
 
         proba = self.predict_proba(X)[training.rows]
-        self.ambiguity_ = ambiguity
+        self.ambiguity_ = deepcopy(ambiguity)
         self.groups_, self.group_shares_ = groups, game.shares
         self.group_weights_ = saddle.weights
         self.group_losses_ = game.group_means(learner.loss(proba, learner.y))

@@ -91,12 +91,13 @@ class Game:
         """Fit until the gap is at most ``tol``, or ``max_iter`` times."""
         alone = len(self.shares) == 1 or ambiguity._is_pooled()
         weights = self.shares if alone else ambiguity._nearest(self.shares)
+        # What was reached inside a smaller set is a head start on this one.
+        visited = [w for w in self.fitted_at if ambiguity._surely_holds(w, self.shares)]
         model = (
-            RowCutModel(ambiguity, self.shares, weights)
+            RowCutModel(ambiguity, self.shares, np.array([*visited, weights]))
             if self.codes is None
             else GroupCutModel(ambiguity, self.shares)
         )
-        visited: list[Array] = []
         best: Blend | None = None
         aim, entropy, promised = FIRST_AIM, 0.0, 0.0
         for n_fits in progress(range(1, max_iter + 1), verbose, "Min-max fits"):
@@ -105,7 +106,7 @@ class Game:
             cuts, offsets = np.array(self.cuts), np.array(self.offsets)
             # A fit that is not exact may lose to another fit at its own weights.
             reached = np.array([(cuts @ each + offsets).min() for each in visited])
-            if len(visited) > 1:
+            if n_fits > 1 and len(visited) > 1:
                 delivered = reached[-1] - entropy >= DELIVERED * promised
                 aim = 1 - (1 - aim) / 10 if delivered else CAUTIOUS_AIM
             centre, entropy = visited[reached.argmax()], float(reached.max())

@@ -13,7 +13,8 @@ from .._scores import Array, Sample
 from .._validation import check_scores
 from .._wrapping import align_columns, take_rows, weight_keyword
 from ..calibrators._base import BaseCalibrator, WeightedProblem
-from ..losses import Loss
+from ..calibrators._softmax_problem import SoftmaxProblem
+from ..losses import LOG_LOSS, Loss
 
 
 class Learner(ABC):
@@ -96,9 +97,19 @@ class _ParametricMapLearner(MapLearner):
         super().__init__(learner.reader, learner.sample, learner.loss)
         self.poser, self.problem = poser, problem
         self.exact = self.loss.name in problem.exact_for
+        self.pooled: Array | None = None
 
     def fit(self, weight: Array, start: Any = None) -> Array:
+        start = self.pooled if start is None else start
         return self.problem.solve(weight, self.loss, start)
+
+    def diverges(self) -> bool:
+        """Tell whether separable rows leave an unpenalised map without an optimum."""
+        problem = self.problem
+        if not isinstance(problem, SoftmaxProblem) or problem.design.ridge.any():
+            return False
+        self.pooled = problem.solve(self.weight, LOG_LOSS)
+        return problem.is_separated(self.pooled)
 
     def row_losses(self, member: Array) -> Array:
         return self.problem.row_losses(member, self.loss)
@@ -116,9 +127,11 @@ def map_learner(reader: BaseCalibrator, sample: Sample, loss: Loss) -> MapLearne
     reader._format_version = FORMAT_VERSION
     learner, poser = MapLearner(reader, sample, loss), copy(reader)
     problem = poser._weighted_problem(sample)
-    return (
-        learner if problem is None else _ParametricMapLearner(learner, poser, problem)
-    )
+    if problem is None:
+        return learner
+    parametric = _ParametricMapLearner(learner, poser, problem)
+    # The map's own fit bounds its parameters on separable rows, and says so.
+    return learner if parametric.diverges() else parametric
 
 
 class ModelLearner(Learner):

@@ -49,12 +49,22 @@ class Training:
     """
 
     def __init__(
-        self, estimator: Any, X: Any, y: Any, sample_weight: Any, loss: Loss
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        loss: Loss,
+        *,
+        is_fold: bool = False,
     ) -> None:
+        # A fold's weights are parts of checked ones, so they are not scaled up again.
         self.steps: list[Pipeline] = []
         estimator = clone(estimator)
         if is_map(estimator):
             sample = estimator._read_sample(X, y, sample_weight)
+            if is_fold:
+                sample = sample.reweighted(sample_weight)
             self.learner: Learner = map_learner(estimator, sample, loss)
             self.n_rows, self.rows = count_rows(X), sample.rows
             self.labels = check_labels(np.ravel(y) if np.ndim(y) == 2 else y)
@@ -65,7 +75,7 @@ class Training:
         check_length("y", len(labels), self.n_rows)
         if not self.n_rows:
             raise ValueError("X has 0 samples. Pass at least one row.")
-        weight = check_weights(sample_weight, self.n_rows)
+        weight = sample_weight if is_fold else check_weights(sample_weight, self.n_rows)
         self.rows = np.flatnonzero(weight)
         if len(self.rows) < self.n_rows:
             if get_tags(estimator).input_tags.pairwise:
@@ -84,7 +94,7 @@ class Training:
                 estimator.steps[:-1] = head.steps
             estimator = estimator[-1]
         if is_map(estimator):
-            sample = estimator._read_sample(X, labels, weight)
+            sample = estimator._read_sample(X, labels, weight).reweighted(weight)
             self.learner = map_learner(estimator, sample, loss)
         else:
             kind = (

@@ -335,6 +335,14 @@ def test_groups_of_one_row_or_one_class(sites, estimator, objective):
     assert np.isfinite(log_loss(y, fair.predict_proba(proba)))
 
 
+def test_separable_rows_warn_as_they_do_for_the_map_alone(sites):
+    proba, _, group = sites(200)
+    fair = MultiDistributionCalibrator(TemperatureScaling())
+    with pytest.warns(ConvergenceWarning, match="separable"):
+        fair.fit(proba, proba.argmax(axis=1), sensitive_features=group)
+    assert not fair.certified_
+
+
 def test_warnings(sites, capsys):
     proba, y, group = sites(2000)
     fair = MultiDistributionCalibrator(VectorScaling())
