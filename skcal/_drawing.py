@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ._text import name_of, readable
+
 GUIDE = {"color": "0.45", "linewidth": 0.8, "linestyle": ":", "zorder": 0}
 
 
@@ -22,8 +24,7 @@ def matplotlib_module(name: str = "") -> Any:
 
 def plain(text: Any) -> str:
     """Spell a name so that matplotlib shows it as it is, never as mathematics."""
-    parts = text if isinstance(text, tuple) else (text,)
-    return ", ".join(map(str, parts)).replace("$", r"\$")
+    return name_of(text).replace("$", r"\$")
 
 
 def add_to_legend(ax: Any, artist: Any, name: Any) -> None:
@@ -60,7 +61,7 @@ def draw_residuals(ax: Any, curve: Any, name: Any, **style: Any) -> tuple[Any, A
     ax.axhline(0, **GUIDE)
     ax.set_xlabel(f"Predicted {plain(curve.quantity)}")
     ax.set_ylabel("Cumulative realised minus predicted")
-    error = f"error {curve.error:.3g}"
+    error = f"error {readable(curve.error)}"
     add_to_legend(ax, worst, error if name is None else f"{name}: {error}")
     return line, worst
 

@@ -1,6 +1,12 @@
 """The one way in for scores, labels, weights, groups and parameters."""
 
-from ._groups import MAX_GROUPS, check_groups, read_groups, select_columns
+from ._groups import (
+    MAX_GROUPS,
+    check_groups,
+    choose_groups,
+    read_groups,
+    select_columns,
+)
 from ._labels import check_classes, check_labels, encode_labels, resolve_classes
 from ._parameters import (
     check_flag,
@@ -27,6 +33,7 @@ __all__ = [
     "check_scores",
     "check_seed",
     "check_weights",
+    "choose_groups",
     "encode_labels",
     "read_groups",
     "resolve_classes",

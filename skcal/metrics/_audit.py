@@ -7,6 +7,7 @@ import numpy as np
 
 from .._parallel import run_parallel
 from .._scores import Array, Sample
+from .._text import readable
 from .._validation import check_integer, check_predictions, check_seed
 from ..utilities._base import Family
 from ..utilities._families import bind
@@ -65,22 +66,21 @@ class UtilityAudit:
 
     def __repr__(self) -> str:
         sign, verb = (-1, "incur") if self.is_cost else (1, "get")
-        low, high = (readable(end) for end in sorted(sign * x for x in self.interval))
+        values = sign * np.array(
+            [*self.interval[::sign], self.predicted, self.realized]
+        )
+        # Next to a cost of 2,500, one of 1e-06 reads better as 0.
+        values[abs(values) < 1e-4 * abs(values).max()] = 0
+        low, high, predicted, realized = map(readable, values)
         where = low if low == high else f"{low} to {high}"
         share = f"{self.share:.0%}" if self.share >= 0.01 else f"{self.share:.2%}"
         verdict = "is not noise" if self.p_value <= SIGNIFICANCE else "could be noise"
         return (
             f"For the {share} of cases where you expect a {self.quantity} of {where}, "
-            f"you predict {readable(sign * self.predicted)} and {verb} "
-            f"{readable(sign * self.realized)}, and that {verdict} (error "
+            f"you predict {predicted} and {verb} {realized}, and that {verdict} (error "
             f"{readable(self.error)}, noise floor {readable(self.noise_floor)}, "
             f"p = {self.p_value:.2g})."
         )
-
-
-def readable(value: float) -> str:
-    """Write three significant digits, and large amounts without an exponent."""
-    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value + 0.0:.3g}"
 
 
 def audit_utility(
@@ -155,7 +155,7 @@ def audit_sample(
     worst = worst_members(families, sample)[0]
     member, interval = worst.locate(sample)
     weight, predicted = sample.weight[interval.rows], member.predicted[interval.rows]
-    mean_predicted = float(np.average(predicted, weights=weight))
+    realized = member.realize(worst.family.outcomes(sample, sample.y))[interval.rows]
 
     batches = seeded_batches(n_resamples, len(sample), check_seed(random_state))
     tasks = [(families, sample, *batch) for batch in batches]
@@ -166,8 +166,8 @@ def audit_sample(
         utility=worst.family.utility(worst.position),
         interval=(float(predicted.min()), float(predicted.max())),
         share=float(weight.sum() / sample.size),
-        predicted=mean_predicted,
-        realized=mean_predicted + interval.gap / float(weight.sum()),
+        predicted=float(np.average(predicted, weights=weight)),
+        realized=float(np.average(realized, weights=weight)),
         noise_floor=float(null.mean()),
         p_value=float((1 + as_large) / (1 + n_resamples)),
         quantity=worst.family.describe(worst.position),

@@ -154,7 +154,8 @@ def compare_calibrators(
             scores, data.y[rows], weight, classes=held_out.classes
         )
     by_fold = pd.DataFrame([metrics for metrics, _ in results], index)
-    return CalibratorComparison._summarise(by_fold, pooled, utility)
+    membership = None if membership is None else membership[rows]
+    return CalibratorComparison._summarise(by_fold, pooled, utility, membership)
 
 
 def _given_scores(

@@ -7,10 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from .._scores import Sample
+from .._scores import Array, Sample
+from .._text import name_of, readable
+from .._validation import read_groups
+from ..losses import LOG_LOSS
 from ..metrics import UtilityAudit
-from ..metrics._audit import audit_sample, readable
+from ..metrics._audit import audit_sample
 from ..metrics._curves import Reliability, ResidualCurve, reliability, residual_curve
+from ..utilities._families import bind
+from ..utilities._search import family_error
 from ._html import render_figures, render_page, render_report
 from ._refit import TOLERANCE, choose
 
@@ -35,6 +40,8 @@ class CalibratorComparison:
         The name of the recommended row.
     audits : dict of str to UtilityAudit
         The audits of the uncalibrated and the recommended predictions, folds pooled.
+    groups : DataFrame or None
+        With groups, the ``size``, ``log_loss`` and ``uc`` of each under the same two.
 
     Examples
     --------
@@ -50,11 +57,16 @@ class CalibratorComparison:
     folds: pd.DataFrame
     recommended: str
     audits: dict[str, UtilityAudit]
+    groups: pd.DataFrame | None
     _curves: dict[str, tuple[Reliability, ResidualCurve]] = field(default_factory=dict)
 
     @classmethod
     def _summarise(
-        cls, folds: pd.DataFrame, pooled: dict[str, Sample], utility: Any
+        cls,
+        folds: pd.DataFrame,
+        pooled: dict[str, Sample],
+        utility: Any,
+        membership: Array | None,
     ) -> "CalibratorComparison":
         by_map = folds.groupby("calibrator", sort=False)
         table = by_map.mean().join(by_map.std().add_suffix("_std"))
@@ -68,11 +80,13 @@ class CalibratorComparison:
             name: (reliability(sample, worst), residual_curve(sample, worst))
             for name, sample in shown.items()
         }
-        return cls(table, folds, best, audits, curves)
+        groups = None if membership is None else _by_group(shown, utility, membership)
+        return cls(table, folds, best, audits, groups, curves)
 
     def summary(self) -> str:
         """Return the findings in plain words, a paragraph per line."""
-        before, after = self.table.loc[UNCALIBRATED], self.table.loc[self.recommended]
+        means = self.table[self.folds.columns].map(readable)
+        before, after = means.loc[UNCALIBRATED], means.loc[self.recommended]
         rule = (
             "has the lowest utility calibration error among the options whose log loss "
             f"is within {TOLERANCE:.0%} of the best"
@@ -82,23 +96,22 @@ class CalibratorComparison:
         else:
             lines = [
                 f"Use {self.recommended}: it {rule}. On held-out folds it takes the "
-                f"log loss from {before['log_loss']:.3g} to {after['log_loss']:.3g} "
-                f"and the error from {before['uc']:.3g} to {after['uc']:.3g}, where "
-                f"noise alone gives {after['uc_noise_floor']:.3g}."
+                f"log loss from {before['log_loss']} to {after['log_loss']} "
+                f"and the error from {before['uc']} to {after['uc']}, where "
+                f"noise alone gives {after['uc_noise_floor']}."
             ]
         if "realized_cost" in after:
-            costs = ["predicted_cost", "realized_cost"]
             lines.append(
-                "Acting on it, you would expect a mean cost of {} and incur {}. "
-                "Uncalibrated, you expect {} and incur {}.".format(
-                    *map(readable, [*after[costs], *before[costs]])
-                )
+                "Acting on it, you would expect a mean cost of "
+                f"{after['predicted_cost']} and incur {after['realized_cost']}. "
+                f"Uncalibrated, you expect {before['predicted_cost']} and incur "
+                f"{before['realized_cost']}."
             )
         if "worst_group_loss" in after:
             lines.append(
-                f"The worst group's log loss is {after['worst_group_loss']:.3g} "
-                f"(uncalibrated {before['worst_group_loss']:.3g}), and the groups' "
-                f"calibration errors differ by up to {after['disparity']:.3g}. Small "
+                f"The worst group's log loss is {after['worst_group_loss']} "
+                f"(uncalibrated {before['worst_group_loss']}), and the groups' "
+                f"calibration errors differ by up to {after['disparity']}. Small "
                 "groups show larger errors by chance."
             )
         lines += [
@@ -123,7 +136,9 @@ class CalibratorComparison:
             The page.
         """
         figures = render_figures(self.folds, self._curves)
-        page = render_page(render_report(self.summary(), self.table, figures))
+        page = render_page(
+            render_report(self.summary(), self.table, self.groups, figures)
+        )
         if path is not None:
             Path(path).write_text(page, encoding="utf-8")
         return page
@@ -133,8 +148,22 @@ class CalibratorComparison:
             figures, note = render_figures(self.folds, self._curves), ""
         except ImportError as error:
             figures, note = [], f"\n{error}"
-        return render_report(self.summary() + note, self.table, figures)
+        return render_report(self.summary() + note, self.table, self.groups, figures)
 
     def __repr__(self) -> str:
-        means = self.table[self.folds.columns].to_string(float_format="{:.4g}".format)
+        means = self.table[self.folds.columns].to_string(float_format=readable)
         return f"{means}\n\n{self.summary()}"
+
+
+def _by_group(
+    samples: dict[str, Sample], utility: Any, membership: Array
+) -> pd.DataFrame:
+    groups, codes = read_groups(membership, len(membership))
+    records = {}
+    for code, group in enumerate(groups.tolist()):
+        for name, sample in samples.items():
+            part = sample.take(codes == code)
+            error = family_error(bind(utility, part.classes), part)
+            records[name_of(group), name] = part.size, LOG_LOSS.mean(part), error
+    index = pd.MultiIndex.from_tuples(records, names=["group", "calibrator"])
+    return pd.DataFrame(records.values(), index, ["size", "log_loss", "uc"])

@@ -59,7 +59,12 @@ def render_page(report: str) -> str:
     )
 
 
-def render_report(summary: str, table: pd.DataFrame, pictures: list[Picture]) -> str:
+def render_report(
+    summary: str,
+    table: pd.DataFrame,
+    groups: pd.DataFrame | None,
+    pictures: list[Picture],
+) -> str:
     """Lay out the report as a fragment whose styles reach nothing else."""
     paragraphs = "".join(f"<p>{escape(line)}</p>" for line in summary.splitlines())
     figures = "".join(
@@ -73,7 +78,8 @@ def render_report(summary: str, table: pd.DataFrame, pictures: list[Picture]) ->
         f"{paragraphs}<h2>Held-out results</h2><p>Means over folds, ± one standard "
         "deviation. Lower is better, except for accuracy. The noise floor is the error "
         "that a calibrated model would show on as many rows.</p>"
-        f'<div class="scroll">{_render_table(table)}</div>{figures}</div>'
+        f'<div class="scroll">{_render_table(table)}</div>{figures}'
+        f"{'' if groups is None else _render_groups(groups)}</div>"
     )
 
 
@@ -94,8 +100,28 @@ def _render_table(table: pd.DataFrame) -> str:
     )
 
 
-def _render_cell(mean: float, spread: float) -> str:
-    style = ",.0f" if abs(mean) >= 1000 else ".2f" if abs(mean) >= 10 else ".4f"
+def _render_groups(groups: pd.DataFrame) -> str:
+    columns = ["log_loss", "uc"]
+    head = "".join(
+        f'<th scope="col">{HEADINGS[column]}<small>{escape(name)}</small></th>'
+        for column in columns
+        for name in groups.index.unique("calibrator")
+    )
+    body = "".join(
+        f'<tr><th scope="row">{escape(group)}</th><td>{rows["size"].iloc[0]:,.0f}</td>'
+        + "".join(_render_cell(value) for c in columns for value in rows[c])
+        + "</tr>"
+        for group, rows in groups.groupby("group", sort=False)
+    )
+    return (
+        '<h2>By group</h2><p>All folds together.</p><div class="scroll"><table><thead>'
+        f'<tr><th scope="col">Group</th><th scope="col">Rows</th>{head}</tr></thead>'
+        f"<tbody>{body}</tbody></table></div>"
+    )
+
+
+def _render_cell(mean: float, spread: float | None = None) -> str:
+    style = ",.0f" if abs(mean) >= 100 else ".2f" if abs(mean) >= 10 else ".4f"
     below = "" if pd.isna(spread) else f"<small>± {spread:{style}}</small>"
     return f"<td>{mean:{style}}{below}</td>"
 

@@ -102,7 +102,7 @@ class GroupCalibrationDisplay(Display):
         ax.set_ylabel("Group (rows)")
         panels, self.weight_ax_ = [ax], None
         if "weight" in report:
-            self.weight_ax_ = side = ax.inset_axes((1.06, 0, 0.5, 1), sharey=ax)
+            self.weight_ax_ = side = _panel_beside(ax)
             side.barh(rows, report["weight"], color="C0", label="Q*")
             share = report["size"] / report["size"].sum()
             side.plot(share, rows, "|", color="black", ms=9, label="share of rows")
@@ -119,3 +119,12 @@ class GroupCalibrationDisplay(Display):
                 columnspacing=1,
             )
         return self
+
+
+def _panel_beside(ax: Any) -> Any:
+    """Add a panel that shares the rows of ``ax``, in its own cell if it has one."""
+    if (cell := ax.get_subplotspec()) is None:
+        return ax.inset_axes((1.06, 0, 0.5, 1), sharey=ax)
+    left, right = cell.subgridspec(1, 2, width_ratios=[2, 1])
+    ax.set_subplotspec(left)
+    return ax.figure.add_subplot(right, sharey=ax)

@@ -184,15 +184,12 @@ class RobustnessDisplay(Display):
         ax = self._use_axes(ax)
         points = self.losses[["mean_loss", "worst_group_loss"]].to_numpy()
         (self.line_,) = ax.plot(*points.T, **({"marker": "o"} | kwargs))
-        # Once the set holds the min-max weights, larger radii give the same point.
-        moved = (abs(np.diff(points, axis=0)) > 0.02 * np.ptp(points, axis=0)).any(
-            axis=1
-        )
-        for row in np.flatnonzero(np.append(True, moved)):
-            text = plain(self.losses.index[row])
-            ax.annotate(
-                text, points[row], (5, 5), textcoords="offset points", size="small"
-            )
+        # Small radii crowd together, and all large ones give the min-max fit.
+        apart, marked = 0.06 * np.ptp(points, axis=0), np.inf
+        for radius, point in zip(self.losses.index, points, strict=True):
+            if (abs(point - marked) > apart).any():
+                ax.annotate(plain(radius), point, (5, 5), textcoords="offset points")
+                marked = point
         ax.margins(0.1)
         ax.set_xlabel("Mean loss (points are marked with the radius)")
         ax.set_ylabel("Worst-group loss")

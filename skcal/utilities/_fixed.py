@@ -49,7 +49,7 @@ class _Columns(Family):
         return ClassWise(self.classes.item(self.columns[position]))
 
     def describe(self, position: int) -> str:
-        return f"probability of class {self.utility(position).label!r}"
+        return f"probability (class {self.utility(position).label})"
 
     def payoffs(self, position: int, proba: Array) -> Array:
         is_class = np.arange(len(self.classes)) == self.columns[position]
