@@ -50,3 +50,10 @@ def takes(function, name):
 
 def sites(n_rows):
     return np.arange(n_rows) % 2
+
+
+def predict(model, scores, groups=None):
+    if not takes(model.predict_proba, "sensitive_features"):
+        return model.predict_proba(scores)
+    groups = sites(len(scores)) if groups is None else groups
+    return model.predict_proba(scores, sensitive_features=groups)

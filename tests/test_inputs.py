@@ -20,7 +20,7 @@ from sklearn.frozen import FrozenEstimator
 import skcal
 from skcal import metrics, model_selection
 from skcal.utilities import Decision
-from tests.public import CLASSES, MAPS, METRICS, build, sites, takes
+from tests.public import CLASSES, MAPS, METRICS, build, predict, sites, takes
 from tests.simulate import log_loss, predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
@@ -63,13 +63,6 @@ def fitted(name, scores, y, weight=None, groups=None, classes=None, **params):
     if takes(model.fit, "sensitive_features"):
         metadata["sensitive_features"] = sites(len(y)) if groups is None else groups
     return model.fit(scores, y, sample_weight=weight, **metadata)
-
-
-def predict(model, scores, groups=None):
-    if not takes(model.predict_proba, "sensitive_features"):
-        return model.predict_proba(scores)
-    groups = sites(len(scores)) if groups is None else groups
-    return model.predict_proba(scores, sensitive_features=groups)
 
 
 def numbers(result):

@@ -141,12 +141,16 @@ def test_the_page_is_offline_and_names_stay_text(tmp_path):
         np.array([label, "b", "c"])[y],
         calibrators={name: TemperatureScaling()},
         utility=ClassWise(label),
+        sensitive_features=np.array(["<i>$north$", "south & east"])[SITE],
     )
     result.to_html(tmp_path / "report.html")
     source = (tmp_path / "report.html").read_text(encoding="utf-8")
     page = Page(source)
-    assert not page.tags & {"b", "script", "link"}
+    assert not page.tags & {"b", "i", "script", "link"}
     assert name in page.text
+    assert "<i>$north$" in page.text
+    worst = result.groups.xs("uncalibrated", level="calibrator")["log_loss"].max()
+    assert worst == pytest.approx(worst_group_loss(y, proba, sensitive_features=SITE))
     assert "<b>$" in page.text
     assert "http" not in re.sub('base64,[^"]*', "", source)
     pictures = [base64.b64decode(data) for data in re.findall('base64,([^"]*)', source)]

@@ -1,0 +1,58 @@
+"""Every example, and every Python block of the README and the docs, runs."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.simulate import predictions
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = sorted(ROOT.glob("examples/*.py"))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def run_script(path, monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", [str(path), *arguments])
+    monkeypatch.syspath_prepend(path.parent)
+    runpy.run_path(str(path), run_name="__main__")
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+def test_example(path, monkeypatch, tmp_path, capsys):
+    monkeypatch.chdir(tmp_path)
+    run_script(path, monkeypatch)
+    output = capsys.readouterr().out
+    assert re.search(r"\d\.\d", output)
+    assert not re.search(r"\bnan\b", output)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))],
+    ids=lambda p: p.name,
+)
+def test_page(path, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for block in BLOCK.findall(path.read_text("utf-8")):
+        exec(compile(block, str(path), "exec"), namespace)
+    assert len(namespace) > 2
+
+
+def test_the_quality_benchmark_reports_on_a_data_folder(monkeypatch, tmp_path, capsys):
+    y, proba = predictions(300, 2)
+    np.savez(tmp_path / "simulated.npz", y=y, proba=proba)
+    benchmarks = ROOT / "examples" / "benchmarks"
+    monkeypatch.syspath_prepend(benchmarks)
+    monkeypatch.setattr("peers.find_spec", lambda name: None)
+    run_script(benchmarks / "quality.py", monkeypatch, str(tmp_path), "--seeds", "1")
+    assert re.search(r"skcal default +1\.000", capsys.readouterr().out)
+    run_script(
+        benchmarks / "utility_table.py", monkeypatch, str(tmp_path / "simulated.npz")
+    )
+    assert "patching" in capsys.readouterr().out
