@@ -1,5 +1,10 @@
 """scikit-learn compatible recalibration of predicted probabilities."""
 
+from . import ambiguity as ambiguity
+from . import metrics as metrics
+from . import model_selection as model_selection
+from . import plot as plot
+from . import utilities as utilities
 from .calibrators import (
     BaseCalibrator,
     ChainedCalibration,

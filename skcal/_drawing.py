@@ -27,6 +27,12 @@ def plain(text: Any) -> str:
     return name_of(text).replace("$", r"\$")
 
 
+def line_style(chosen: dict[str, Any], **defaults: Any) -> dict[str, Any]:
+    """Lay a user's style over defaults, whichever of matplotlib's aliases it uses."""
+    line = matplotlib_module("lines").Line2D
+    return defaults | matplotlib_module("cbook").normalize_kwargs(chosen, line)
+
+
 def add_to_legend(ax: Any, artist: Any, name: Any) -> None:
     """List an artist in the legend, also if its name starts with an underscore."""
     if name is not None:
@@ -38,7 +44,7 @@ def add_to_legend(ax: Any, artist: Any, name: Any) -> None:
 
 def draw_reliability(ax: Any, diagram: Any, name: Any, **style: Any) -> tuple[Any, Any]:
     """Draw binned means over their noise band, and return the line and the band."""
-    style = {"marker": "o", "markersize": 4} | style
+    style = line_style(style, marker="o", markersize=4)
     (line,) = ax.plot(diagram.predicted, diagram.realized, **style)
     shade = {"color": line.get_color(), "alpha": 0.15}
     band = ax.fill_between(diagram.predicted, diagram.low, diagram.high, lw=0, **shade)
@@ -53,7 +59,7 @@ def draw_reliability(ax: Any, diagram: Any, name: Any, **style: Any) -> tuple[An
 
 def draw_residuals(ax: Any, curve: Any, name: Any, **style: Any) -> tuple[Any, Any]:
     """Draw a cumulative residual curve, and return it and its worst stretch."""
-    style = {"drawstyle": "steps-post", "linewidth": 1} | style
+    style = line_style(style, drawstyle="steps-post", linewidth=1)
     (line,) = ax.plot(curve.predicted, curve.cumulative, **style)
     stretch = curve.predicted[curve.worst], curve.cumulative[curve.worst]
     style |= {"color": line.get_color(), "linewidth": 3, "label": None}

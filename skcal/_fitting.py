@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
@@ -54,6 +54,8 @@ class ProbabilityEstimator(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     Subclasses define ``fit``, which sets ``classes_``, and ``predict_proba``.
     """
+
+    __metadata_request__score: ClassVar = {"sample_weight": True}
 
     classes_: Array
 

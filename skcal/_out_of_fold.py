@@ -57,6 +57,11 @@ class TrainingSet:
 
     def splits(self, cv: Any, params: dict[str, Any]) -> list[Split]:
         """Split the rows that have weight, keeping folds that can train and test."""
+        if isinstance(cv, str):
+            raise ValueError(
+                f"cv must be an integer, a splitter or a list of splits; got {cv!r}. "
+                "Wrap a model that is already fitted in sklearn.frozen.FrozenEstimator."
+            )
         y = self.y[self.used]
         params = take_metadata(params, self.used, len(self.y))
         if cv is None or isinstance(cv, Integral):
@@ -117,10 +122,17 @@ class HeldOutScores(NamedTuple):
         """What a map must be told that the scores are."""
         return "proba" if self.method == "predict_proba" else "logits"
 
+    def first_entries(self) -> Array:
+        """Return where each row is first scored, in row order.
+
+        Repeated splits score a row again, and that makes it no more evidence.
+        """
+        return np.unique(self.rows, return_index=True)[1]
+
     @classmethod
     def of_frozen(cls, model: Any, data: TrainingSet, method: str) -> "HeldOutScores":
         """Score all rows with a model that was fitted elsewhere."""
-        classes, method = np.asarray(model.classes_), response_method_of(model, method)
+        classes, method = classes_of(model), response_method_of(model, method)
         scores = class_scores(model, data.X, method, classes)
         return cls(scores[data.used], data.used, classes, method)
 
@@ -159,6 +171,16 @@ def _score_fold(
         response_method_of(fitted, method),
     )
     return class_scores(fitted, X, method, classes), method
+
+
+def classes_of(model: Any) -> Array:
+    """Return the classes of what should be a fitted classifier."""
+    if not hasattr(model, "classes_"):
+        raise ValueError(
+            f"{type(model).__name__} has no classes_. Pass a classifier, and fit it "
+            "before freezing it."
+        )
+    return np.asarray(model.classes_)
 
 
 def response_method_of(model: Any, requested: str) -> str:

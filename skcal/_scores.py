@@ -61,13 +61,15 @@ class Scores:
 
     ``values`` may be the caller's own array or a memory map, and is never written to.
     ``divisor`` holds the sums of rows that need renormalising and 1 for the others.
-    ``index`` selects rows without copying them.
+    ``index`` selects rows without copying them. Logits further than ``impossible``
+    below their row's maximum count as probability 0.
     """
 
     values: Array
     is_logits: bool = False
     divisor: Array | None = None
     index: Array | None = None
+    impossible: float = -np.inf
 
     def __len__(self) -> int:
         return len(self.values if self.index is None else self.index)
@@ -101,7 +103,9 @@ class Scores:
             return replace(self, index=self.index[rows])
         if isinstance(rows, slice):
             divisor = None if self.divisor is None else self.divisor[rows]
-            return Scores(self.values[rows], self.is_logits, divisor)
+            return Scores(
+                self.values[rows], self.is_logits, divisor, None, self.impossible
+            )
         return replace(self, index=np.arange(len(self))[rows])
 
     def proba(self, rows: slice = slice(None), *, widen: bool = True) -> Array:
@@ -131,6 +135,8 @@ class Scores:
                 logits = np.log(self.proba(rows, widen=False), dtype=dtype, order=order)
         with np.errstate(over="ignore"):
             logits -= logits.max(axis=1, keepdims=True)
+        if self.impossible > -np.inf and logits.min() < self.impossible:
+            logits[logits < self.impossible] = -np.inf
         return logits
 
     def _positions(self, rows: slice) -> Array | slice:

@@ -51,9 +51,15 @@ def fit_keyword(estimator: Any, name: str) -> str | None:
     if name in parameters:
         return name
     forwards = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
-    inner = getattr(estimator, "estimator", None)
-    # Searches and other meta-estimators hand their keywords on unchanged.
-    return fit_keyword(inner, name) if forwards and hasattr(inner, "fit") else None
+    # Searches, ensembles and other meta-estimators hand their keywords on unchanged.
+    members = [each for _, each in getattr(estimator, "estimators", [])]
+    members = [
+        m
+        for m in members or [getattr(estimator, "estimator", None)]
+        if hasattr(m, "fit")
+    ]
+    keywords = {fit_keyword(member, name) for member in members} if forwards else set()
+    return keywords.pop() if len(keywords) == 1 else None
 
 
 def weight_keyword(estimator: Any) -> str:
@@ -65,6 +71,14 @@ def weight_keyword(estimator: Any) -> str:
             "this fit needs weights. Use an estimator that takes sample_weight."
         )
     return keyword
+
+
+def fit_arguments(estimator: Any, weight: Array | None, groups: Any) -> dict[str, Any]:
+    """Return the keywords that hand over weights, and groups if they are taken."""
+    params = {} if weight is None else {weight_keyword(estimator): weight}
+    if groups is not None and (keyword := fit_keyword(estimator, "sensitive_features")):
+        params[keyword] = groups
+    return params
 
 
 def index_rows(data: Any, rows: Array) -> Any:

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
@@ -18,16 +17,16 @@ from ._out_of_fold import (
     HeldOutScores,
     TrainingSet,
     class_scores,
+    classes_of,
     response_method_of,
 )
 from ._scores import Array
-from ._validation import check_groups, check_option, choose_groups
+from ._validation import check_option, choose_groups, group_of_each_row
 from ._wrapping import (
-    fit_keyword,
+    fit_arguments,
     mirror_input,
     mirror_tags,
     routing_enabled,
-    weight_keyword,
 )
 from .calibrators import StackedCalibration
 from .calibrators._outer import calibrated_proba, fit_calibrator
@@ -54,7 +53,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         for you.
     cv : int, splitter or iterable of splits, default=5
         The folds for the out-of-fold scores. An integer gives stratified folds without
-        shuffling. The test sets need not partition the rows.
+        shuffling. The test sets need not partition the rows; a row counts once.
     response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
         ``"auto"`` prefers ``predict_proba``. Margins are read as logits.
     sensitive_column : str, int or list of them, default=None
@@ -148,9 +147,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         calibrator = (
             StackedCalibration() if self.calibrator is None else self.calibrator
         )
-        if groups is not None:
-            names, codes = check_groups(groups, len(data.y))
-            groups = names[codes]
+        groups = group_of_each_row(groups, len(data.y))
         fit_params, split_params = self._route(data.weight, groups, params)
 
         if isinstance(self.estimator, FrozenEstimator):
@@ -164,17 +161,18 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
                 self.estimator,
                 data,
                 data.splits(self.cv, split_params),
-                np.asarray(self.estimator_.classes_),
+                classes_of(self.estimator_),
                 response_method_of(self.estimator_, self.response_method),
                 fit_params,
                 self.n_jobs,
                 self.verbose,
             )
         self.classes_, self.response_method_ = held_out.classes, held_out.method
-        rows = held_out.rows
+        entries = held_out.first_entries()
+        rows = held_out.rows[entries]
         self.calibrator_ = fit_calibrator(
             calibrator,
-            held_out.scores,
+            held_out.scores[entries],
             data.y[rows],
             input_type=held_out.input_type,
             classes=self.classes_,
@@ -244,18 +242,15 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
                     "unused. Leave them out."
                 )
             return {}, {}
-        metadata = {"sample_weight": weight, "sensitive_features": groups}
-        metadata = {k: v for k, v in metadata.items() if v is not None}
-        if weight is not None:
-            weight_keyword(self.estimator)
+        # Also with routing on, where it refuses weights that would go nowhere.
+        own = fit_arguments(self.estimator, weight, groups)
         if routing_enabled():
-            routed = process_routing(self, "fit", **metadata, **params)
+            metadata = {"sample_weight": weight, "sensitive_features": groups}
+            given = {k: v for k, v in metadata.items() if v is not None}
+            routed = process_routing(self, "fit", **given, **params)
             return dict(routed["estimator"]["fit"]), dict(routed["splitter"]["split"])
-        fit_params = {k: v for k, v in params.items() if k != "groups"}
-        for name, value in metadata.items():
-            if keyword := fit_keyword(self.estimator, name):
-                fit_params[keyword] = value
-        return fit_params, {k: v for k, v in params.items() if k == "groups"}
+        split_params = {"groups": params.pop("groups")} if "groups" in params else {}
+        return params | own, split_params
 
     def __sklearn_tags__(self) -> Tags:
         return mirror_tags(super().__sklearn_tags__(), self.estimator)

@@ -4,6 +4,7 @@ import pytest
 from scipy import sparse
 from sklearn import config_context
 from sklearn.datasets import load_iris, make_classification
+from sklearn.ensemble import VotingClassifier
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -23,6 +24,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from skcal import (
+    ChainedCalibration,
     DirichletCalibration,
     GroupwiseCalibration,
     IsotonicCalibration,
@@ -86,8 +88,8 @@ def test_any_splitter_works(cv):
     groups = {"groups": SITE} if isinstance(cv, GroupKFold) else {}
     splits = list(cv.split(X, Y, **groups))
     scores = [GaussianNB().fit(X[a], Y[a]).predict_proba(X[b]) for a, b in splits]
-    labels = np.concatenate([Y[test] for _, test in splits])
-    expected = VectorScaling().fit(np.vstack(scores), labels).coef_
+    rows, first = np.unique(np.concatenate([b for _, b in splits]), return_index=True)
+    expected = VectorScaling().fit(np.vstack(scores)[first], Y[rows]).coef_
     np.testing.assert_allclose(
         wrap(cv=cv).fit(X, Y, **groups).calibrator_.coef_, expected
     )
@@ -203,6 +205,8 @@ def test_pandas_output_is_for_transform_alone():
         (wrap(calibrator=TemperatureScaling), "is an object such as"),
         (wrap(SVC(), response_method="predict_proba"), "has no predict_proba"),
         (wrap(sensitive_column="site"), "does not name one column"),
+        (wrap(cv="prefit"), "FrozenEstimator"),
+        (wrap(FrozenEstimator(GaussianNB())), "before freezing"),
         (
             wrap(
                 None, MultiDistributionCalibrator(VectorScaling(), sensitive_column=0)
@@ -210,8 +214,27 @@ def test_pandas_output_is_for_transform_alone():
             "on RecalibratedClassifier instead",
         ),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_misuse_names_the_mend(model, message):
     with pytest.raises((TypeError, ValueError), match=message):
         model.fit(X, Y)
+
+
+def test_weights_reach_every_map_of_a_pipeline_and_every_voter():
+    maps, weight = [VectorScaling(), TemperatureScaling()], 1 + 20 * (Y == 0)
+    voters = VotingClassifier([("only", GaussianNB())], voting="soft")
+    np.testing.assert_allclose(
+        wrap(voters, make_pipeline(*maps)).fit(X, Y, weight).predict_proba(X),
+        wrap(None, ChainedCalibration(maps)).fit(X, Y, weight).predict_proba(X),
+    )
+
+
+def test_a_frozen_calibrator_is_checked_and_left_unchanged():
+    margins = SVC().fit(X, Y).decision_function(X)
+    scaling = TemperatureScaling(input_type="logits").fit(margins, Y)
+    ours = wrap(SVC(), FrozenEstimator(scaling)).fit(X, Y).predict_proba(X)
+    np.testing.assert_allclose(ours, scaling.transform(margins))
+    with pytest.raises(ValueError, match="frozen calibrator"):
+        wrap(GaussianNB(), FrozenEstimator(scaling)).fit(X, Y)
+    assert (scaling.input_type, scaling.classes) == ("logits", None)

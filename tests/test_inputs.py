@@ -491,3 +491,43 @@ def test_an_interrupted_fit_leaves_the_estimator_as_it_was(name, monkeypatch):
 def test_a_cost_matrix_of_the_wrong_shape_stops_a_map():
     with pytest.raises(ValueError, match="n_classes, n_actions"):
         skcal.UtilityPatching(utility=Decision(np.ones((2, 3)))).fit(PROBA, Y)
+
+
+@pytest.mark.parametrize("name", ON_SCORES)
+@pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min])
+def test_masked_logits_are_impossible_classes(name, mask):
+    logits = np.log(PROBA)
+    logits[:30, 0] = mask
+    expected = run(name, softmax(logits, axis=1), Y)
+    same(run(name, logits, Y, input_type="logits"), expected)
+
+
+@pytest.mark.parametrize(
+    ("y", "scores"),
+    [
+        (Y.astype(float), pd.DataFrame(PROBA, columns=[2, 1, 0])),
+        (Y == 1, pd.DataFrame(predictions(N, 2)[1], columns=[1, 0])),
+        (np.where(Y, "ok", "fraud"), pd.Series(PROBA[:, 0], name="fraud")),
+        (np.where(Y, 2, 0), pd.DataFrame(PROBA, columns=[0, 2, 5])),
+        (np.minimum(Y, 1), pl.DataFrame(PROBA, schema=["-1", "0", "1"])),
+    ],
+    ids=range(5),
+)
+def test_a_column_named_after_another_class_is_refused(y, scores):
+    for name in ("VectorScaling", "utility_calibration_error"):
+        with pytest.raises(ValueError, match="would be read as"):
+            run(name, scores, y)
+
+
+def test_reordered_columns_are_refused_at_prediction():
+    frame = pd.DataFrame(PROBA)
+    with pytest.raises(ValueError, match="would be read as"):
+        skcal.VectorScaling().fit(frame, Y).transform(frame[[2, 1, 0]])
+
+
+def test_real_torch_tensors():
+    torch = pytest.importorskip("torch")
+    logits = torch.tensor(np.log(PROBA), dtype=torch.bfloat16, requires_grad=True)
+    given = {"input_type": "logits"}
+    expected = run("VectorScaling", logits.detach().double().numpy(), Y, **given)
+    same(run("VectorScaling", logits, torch.tensor(Y), **given), expected)

@@ -4,10 +4,17 @@ from ._groups import (
     MAX_GROUPS,
     check_groups,
     choose_groups,
+    group_of_each_row,
     read_groups,
     select_columns,
 )
-from ._labels import check_classes, check_labels, encode_labels, resolve_classes
+from ._labels import (
+    check_classes,
+    check_column_names,
+    check_labels,
+    encode_labels,
+    resolve_classes,
+)
 from ._parameters import (
     check_flag,
     check_integer,
@@ -16,11 +23,12 @@ from ._parameters import (
     check_seed,
 )
 from ._sample import check_length, check_predictions, check_sample, check_weights
-from ._scores import check_scores
+from ._scores import check_scores, impossible_level
 
 __all__ = [
     "MAX_GROUPS",
     "check_classes",
+    "check_column_names",
     "check_flag",
     "check_groups",
     "check_integer",
@@ -35,6 +43,8 @@ __all__ = [
     "check_weights",
     "choose_groups",
     "encode_labels",
+    "group_of_each_row",
+    "impossible_level",
     "read_groups",
     "resolve_classes",
     "select_columns",

@@ -12,7 +12,7 @@ from ._labels import as_array
 from ._sample import check_length
 
 MAX_GROUPS = 5000
-# Beyond this many values, fractions or mostly single rows are measurements or ids.
+# Beyond this many values, fractions or nearly all single rows are measurements or ids.
 MAX_CONTINUOUS_GROUPS = 100
 
 
@@ -73,7 +73,7 @@ def check_groups(
     if len(groups) > MAX_GROUPS:
         cause = f"above the limit of {MAX_GROUPS:,}"
     elif len(groups) > MAX_CONTINUOUS_GROUPS and (
-        2 * len(groups) > len(codes) or _has_fractions(groups)
+        len(groups) > 0.9 * len(codes) or _has_fractions(groups)
     ):
         cause = f"in {len(codes):,} rows, and looks continuous or like an identifier"
     else:
@@ -83,6 +83,14 @@ def check_groups(
         "column (pandas.qcut) or merge rare groups. For robustness without groups, "
         "use MultiDistributionCalibrator(over='rows')."
     )
+
+
+def group_of_each_row(sensitive_features: Any, n_rows: int) -> Array | None:
+    """Check membership, if there is any, and return it in a form that can be split."""
+    if sensitive_features is None:
+        return None
+    groups, codes = check_groups(sensitive_features, n_rows)
+    return groups[codes]
 
 
 def _has_fractions(groups: Array) -> bool:

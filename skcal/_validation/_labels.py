@@ -69,25 +69,47 @@ def resolve_classes(
     n_columns: int,
     classes: Any = None,
     *,
-    column_names: Any = None,
+    scores: Any = None,
     argument: str = "classes",
 ) -> Array:
-    """Return the label of each column: as declared, or where only one reading fits."""
+    """Return the label of each column: as declared, or where only one reading fits.
+
+    ``scores`` is the caller's own container, whose column names must not disagree.
+    """
     if classes is not None:
         resolved = check_classes(classes, n_columns, argument)
     else:
         resolved = _default_classes(np.sort(pd.unique(labels)), n_columns, argument)
-    if column_names is not None:
-        names, expected = list(map(str, column_names)), list(map(str, resolved))
-        # pandas numbers unnamed columns 0, 1, ..., which says nothing about labels.
-        unnamed = list(column_names) == list(range(len(names)))
-        if not unnamed and names != expected and set(names) == set(expected):
-            raise ValueError(
-                f"The score columns are named {_show(names)}, but would be read as "
-                f"{_show(resolved)}. Pass {argument}= in column order, or reorder the "
-                "columns."
-            )
+    check_column_names(scores, resolved, argument)
     return resolved
+
+
+def check_column_names(scores: Any, classes: Array, argument: str = "classes") -> None:
+    """Refuse a frame or series in which a column is named after another's class."""
+    names = list(getattr(scores, "columns", [getattr(scores, "name", None)]))
+    # pandas numbers unnamed columns 0, 1, ..., which says nothing about labels.
+    if names in ([None], list(range(len(names)))):
+        return
+    column_of = {_spelling(label): i for i, label in enumerate(classes.tolist())}
+    spellings = [_spelling(name) for name in names]
+    if spellings == list(range(len(names))) and set(spellings) != set(column_of):
+        return
+    # A lone column is the second class.
+    positions = range(len(classes) - len(names), len(classes))
+    if any(column_of.get(s, i) != i for s, i in zip(spellings, positions, strict=True)):
+        raise ValueError(
+            f"The score columns are named {_show(names)}, but would be read as "
+            f"{_show(classes[positions])}. Pass {argument}= in column order, or "
+            "reorder the columns. A single column is the second class."
+        )
+
+
+def _spelling(label: Any) -> Any:
+    """Return a key under which 1, 1.0, True and "1" are the same name."""
+    try:
+        return float(label)
+    except (TypeError, ValueError):
+        return {"False": 0.0, "True": 1.0}.get(str(label), str(label))
 
 
 def _default_classes(seen: Array, n_columns: int, argument: str) -> Array:

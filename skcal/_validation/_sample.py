@@ -60,7 +60,7 @@ def check_sample(
     sample_weight: Any = None,
     *,
     classes: Any = None,
-    column_names: Any = None,
+    container: Any = None,
     names: tuple[str, str] = ("y", "classes"),
 ) -> Sample:
     """Join checked scores with labels and weights, dropping rows of zero weight."""
@@ -69,7 +69,7 @@ def check_sample(
     check_length(y_name, len(labels), len(scores))
     weight = check_weights(sample_weight, len(scores))
     resolved = resolve_classes(
-        labels, scores.n_classes, classes, column_names=column_names, argument=argument
+        labels, scores.n_classes, classes, scores=container, argument=argument
     )
     codes = encode_labels(labels, resolved, argument)
     sample = Sample(scores, codes, weight, resolved, np.arange(len(codes)), len(codes))
@@ -85,6 +85,6 @@ def check_predictions(
         y_true,
         sample_weight,
         classes=labels,
-        column_names=getattr(y_proba, "columns", None),
+        container=y_proba,
         names=("y_true", "labels"),
     )

@@ -12,6 +12,7 @@ EXACT_SUM = 1e-6
 # Half precision and sloppy arithmetic stay within these.
 SUM_TOLERANCE = 1e-2
 ENTRY_TOLERANCE = 1e-3
+UNDERFLOW = -745.0
 FLOATS = (np.float64, np.float32, np.float16)
 
 
@@ -31,7 +32,24 @@ def check_scores(X: Any, input_type: str = "proba", *, name: str = "X") -> Score
     return Scores(values, divisor=_row_divisors(values, name))
 
 
+def impossible_level(scores: Scores) -> float:
+    """Return how far below its row's maximum a logit is a mask, such as -1e9.
+
+    That is where softmax underflows, unless all the logits are on a larger scale.
+    """
+    if not scores.is_logits:
+        return -np.inf
+    rows = scores.take(slice(None, None, 1 + len(scores) * scores.n_classes // 2**18))
+    runner_up = np.partition(rows.log_scores(), -2, axis=1)[:, -2]
+    gaps = -runner_up[(runner_up < 0) & (runner_up > -1e30)]
+    typical = float(np.median(gaps)) if len(gaps) else 0.0
+    return UNDERFLOW if typical < 50 else -1e4 * typical
+
+
 def _as_matrix(X: Any, name: str) -> Array:
+    if hasattr(X, "detach"):
+        # torch converts neither a tensor with gradients nor bfloat16 by itself.
+        X = X.detach().float() if "bfloat" in str(X.dtype) else X.detach()
     if np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries. Drop those rows or fill them.")
     # check_array costs more than mapping one row does.

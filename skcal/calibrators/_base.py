@@ -10,7 +10,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._fitting import FORMAT_VERSION, ProbabilityEstimator, atomic_fit
 from .._scores import BLOCK_ENTRIES, PROBA_FLOOR, Array, Sample, Scores
-from .._validation import check_option, check_sample, check_scores
+from .._validation import (
+    check_column_names,
+    check_option,
+    check_sample,
+    check_scores,
+    impossible_level,
+)
 from ..losses import Loss
 
 
@@ -60,6 +66,8 @@ class BaseCalibrator(ProbabilityEstimator):
     classes : array-like, default=None
         The label of each column. By default the sorted labels of ``y`` if there is
         one per column, or else column indices if the labels are integers from 0.
+        scikit-learn's own scorers, such as ``"neg_log_loss"``, assume sorted classes;
+        with another order, use ``calibration_scorer(log_loss)``.
 
     Attributes
     ----------
@@ -180,11 +188,16 @@ class BaseCalibrator(ProbabilityEstimator):
                 f"{type(self).__name__} is expecting {len(self.classes_)} features as "
                 "input, one per class. Reshape your data to (n_rows, n_classes)."
             )
+        if reset:
+            self.n_features_in_ = (*np.shape(X), 1)[1]
+            self._impossible = impossible_level(scores)
+        elif not isinstance(X, np.ndarray):
+            check_column_names(X, self.classes_)
         if reset or hasattr(X, "columns") or hasattr(self, "feature_names_in_"):
             # Only the names: a binary problem may come as one column or as two.
             validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
-        if reset:
-            self.n_features_in_ = (*np.shape(X), 1)[1]
+        if scores.is_logits:
+            return Scores(scores.values, is_logits=True, impossible=self._impossible)
         return scores
 
     def _read_new_scores(self, X: Any) -> Scores:
@@ -200,7 +213,7 @@ class BaseCalibrator(ProbabilityEstimator):
             y,
             sample_weight,
             classes=classes,
-            column_names=getattr(X, "columns", None),
+            container=X,
         )
         self.classes_ = sample.classes
         return sample
@@ -271,6 +284,7 @@ def fit_nested(calibrator: Map, sample: Sample) -> Map:
         fitted = clone(calibrator)
         fitted.input_type_ = "logits" if sample.scores.is_logits else "proba"
         fitted.classes_, fitted.n_features_in_ = sample.classes, sample.n_classes
+        fitted._impossible = sample.scores.impossible
         fitted._format_version = FORMAT_VERSION
         fitted._fit(sample)
         # Holding the original keeps the ids in the key from being reused.

@@ -21,17 +21,29 @@ def make_folds(sample: Sample, cv: Any) -> list[Fold]:
     """
     if isinstance(cv, Integral):
         shares = _shares_by_content(sample, check_integer("cv", cv, at_least=2))
-        pairs = [(1 - share, share) for share in shares]
-    else:
-        y = np.zeros(sample.n_input_rows, dtype=np.intp)
-        y[sample.rows] = sample.y
+        return _usable([(1 - share, share) for share in shares], sample)
+    y = np.zeros(sample.n_input_rows, dtype=np.intp)
+    y[sample.rows] = sample.y
+    every = np.arange(len(y))
+    try:
         pairs = [
-            (np.isin(sample.rows, train), np.isin(sample.rows, test))
+            (np.isin(sample.rows, every[train]), np.isin(sample.rows, every[test]))
             for train, test in check_cv(cv, y, classifier=True).split(y[:, None], y)
         ]
+    except (IndexError, ValueError) as error:
+        raise ValueError(
+            f"cv cannot split these {len(y)} rows: {error} For a group splitter, pass "
+            "list(splitter.split(scores, y, groups))."
+        ) from error
+    if not (folds := _usable(pairs, sample)):
+        raise ValueError("No split of cv has both training and held-out rows.")
+    return folds
+
+
+def _usable(shares: list[Fold], sample: Sample) -> list[Fold]:
     return [
         (sample.weight * train, sample.weight * test)
-        for train, test in pairs
+        for train, test in shares
         if train.any() and test.any()
     ]
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._scores import Array
-from .._wrapping import align_columns, fit_keyword, unrouted, weight_keyword
+from .._wrapping import align_columns, fit_arguments, unrouted
 from ._base import BaseCalibrator
 
 
@@ -28,17 +29,17 @@ def fit_calibrator(
             "A calibrator is an object such as TemperatureScaling() or "
             f"IsotonicCalibration(); got {calibrator!r}."
         )
-    fitted, params = clone(calibrator), {}
+    fitted = clone(calibrator)
     if getattr(fitted, "sensitive_column", None) is not None:
         raise ValueError(
             "The calibrator sees only scores, so its sensitive_column would read a "
             "score. Set sensitive_column on RecalibratedClassifier instead."
         )
     _declare(fitted, input_type, classes)
-    if weight is not None:
-        params[weight_keyword(fitted)] = weight
-    if groups is not None and (keyword := fit_keyword(fitted, "sensitive_features")):
-        params[keyword] = groups
+    params = fit_arguments(fitted, weight, groups)
+    if weight is not None and isinstance(fitted, Pipeline):
+        maps = [name for name, step in fitted.steps if isinstance(step, BaseCalibrator)]
+        params |= {f"{name}__sample_weight": weight for name in maps}
     with unrouted():
         fitted.fit(scores, y, **params)
     return fitted
@@ -50,12 +51,20 @@ def calibrated_proba(
     """Predict, with the groups if they are taken, and order columns as ``classes``."""
     by_group = "sensitive_features" in signature(fitted.predict_proba).parameters
     params = {"sensitive_features": groups} if by_group else {}
-    proba = np.asarray(fitted.predict_proba(scores, **params))
+    proba = np.asanyarray(fitted.predict_proba(scores, **params))
     return proba if classes is None else align_columns(proba, fitted.classes_, classes)
 
 
 def _declare(calibrator: Any, input_type: str, classes: Array) -> None:
-    if isinstance(calibrator, BaseCalibrator):
+    if isinstance(calibrator, FrozenEstimator):
+        if getattr(calibrator, "input_type_", None) != input_type or not np.array_equal(
+            calibrator.classes_, classes
+        ):
+            raise ValueError(
+                f"A frozen calibrator must be fitted on input_type={input_type!r} "
+                "and the estimator's classes. Refit it, or change response_method."
+            )
+    elif isinstance(calibrator, BaseCalibrator):
         for each in calibrator._with_nested_maps():
             each.input_type, each.classes = input_type, classes
     elif isinstance(calibrator, Pipeline):

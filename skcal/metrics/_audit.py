@@ -44,6 +44,8 @@ class UtilityAudit:
         What the worst member predicts, in words.
     is_cost : bool
         Whether the utility is a negated cost.
+    counted_rows : int or None
+        The number of observations, if whole-number weights were read as counts.
 
     Examples
     --------
@@ -63,6 +65,7 @@ class UtilityAudit:
     p_value: float
     quantity: str
     is_cost: bool
+    counted_rows: int | None
 
     def __repr__(self) -> str:
         sign, verb = (-1, "incur") if self.is_cost else (1, "get")
@@ -75,11 +78,13 @@ class UtilityAudit:
         where = low if low == high else f"{low} to {high}"
         share = f"{self.share:.0%}" if self.share >= 0.01 else f"{self.share:.2%}"
         verdict = "is not noise" if self.p_value <= SIGNIFICANCE else "could be noise"
+        rows = self.counted_rows
+        counted = f"; weights counted as {rows:,} rows" if rows else ""
         return (
             f"For the {share} of cases where you expect a {self.quantity} of {where}, "
             f"you predict {predicted} and {verb} {realized}, and that {verdict} (error "
             f"{readable(self.error)}, noise floor {readable(self.noise_floor)}, "
-            f"p = {self.p_value:.2g})."
+            f"p = {self.p_value:.2g}{counted})."
         )
 
 
@@ -151,7 +156,8 @@ def audit_sample(
 ) -> UtilityAudit:
     """Audit a checked sample."""
     check_integer("n_resamples", n_resamples, at_least=1)
-    families, sample = bind(utility, sample.classes), independent_rows(sample)
+    n_rows, sample = len(sample), independent_rows(sample)
+    families = bind(utility, sample.classes)
     worst = worst_members(families, sample)[0]
     member, interval = worst.locate(sample)
     weight, predicted = sample.weight[interval.rows], member.predicted[interval.rows]
@@ -172,6 +178,7 @@ def audit_sample(
         p_value=float((1 + as_large) / (1 + n_resamples)),
         quantity=worst.family.describe(worst.position),
         is_cost=worst.family.is_cost,
+        counted_rows=len(sample) if len(sample) > n_rows else None,
     )
 
 

@@ -65,7 +65,7 @@ def binned_calibration_error(
             f"kind='positive' needs two classes; got {sample.n_classes}. Use "
             "'top_class' or 'class_wise'."
         )
-    label = sample.classes[1] if kind == "positive" else None
+    label = sample.classes.item(1) if kind == "positive" else None
     utility = TopClass() if kind == "top_class" else ClassWise(label)
     (family,) = bind(utility, sample.classes)
     outcomes, total = family.outcomes(sample, sample.y), 0.0

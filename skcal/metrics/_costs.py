@@ -27,7 +27,8 @@ def best_action(y_proba: Any, costs: Any, *, labels: Any = None) -> Array:
         aligned by class label.
     labels : array-like, default=None
         The label of each column of ``y_proba``, needed only to align a DataFrame.
-        By default its index is taken in sorted order, as ``classes_`` is.
+        By default its index is taken in sorted order, as ``classes_`` is. Pass
+        ``model.classes_`` to have a transposed square table refused.
 
     Returns
     -------
@@ -48,7 +49,7 @@ def best_action(y_proba: Any, costs: Any, *, labels: Any = None) -> Array:
             check_classes(costs.index, scores.n_classes, "costs.index"),
             scores.n_classes,
             labels,
-            column_names=getattr(y_proba, "columns", None),
+            scores=y_proba,
             argument="labels",
         )
     else:

@@ -1,6 +1,7 @@
 """A cross-validated comparison of calibration maps."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from sklearn.frozen import FrozenEstimator
 from .._out_of_fold import HeldOutScores, TrainingSet
 from .._parallel import run_parallel
 from .._scores import Array, Sample
-from .._validation import check_groups, check_option, check_sample, check_scores
-from .._wrapping import unrouted, weight_keyword
+from .._validation import check_option, check_sample, check_scores, group_of_each_row
+from .._wrapping import fit_arguments, unrouted
 from ..calibrators import (
+    BaseCalibrator,
     DirichletCalibration,
     IsotonicCalibration,
     StackedCalibration,
@@ -103,29 +105,34 @@ def compare_calibrators(
     """
     utility = pinned(utility)
     data = TrainingSet.checked(X, y, sample_weight)
-    membership = None
-    if sensitive_features is not None:
-        names, codes = check_groups(sensitive_features, len(data.y))
-        membership = names[codes]
+    membership = group_of_each_row(sensitive_features, len(data.y))
     splits = data.splits(cv, {} if groups is None else {"groups": groups})
     if estimator is None:
-        held_out = _given_scores(data, splits, input_type, classes)
+        _refuse_own_declarations(calibrators, input_type, classes)
+        held_out = _given_scores(data, input_type, classes)
     elif input_type != "proba" or classes is not None:
         raise ValueError(
             "input_type and classes describe saved scores. Leave them out, or pass "
             "estimator=None."
         )
+    elif isinstance(estimator, FrozenEstimator):
+        held_out = HeldOutScores.of_frozen(estimator, data, "auto")
     else:
-        held_out = _model_scores(estimator, data, splits, n_jobs, verbose)
+        held_out = _model_scores(estimator, data, splits, membership, n_jobs, verbose)
     bind(utility, held_out.classes)
     maps = {UNCALIBRATED: None} | _named(calibrators, utility, len(held_out.classes))
 
-    fold_of = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+    if estimator is None or isinstance(estimator, FrozenEstimator):
+        tests = [np.searchsorted(held_out.rows, test) for _, test in splits]
+    else:
+        ends = np.cumsum([len(test) for _, test in splits])
+        tests = np.split(np.arange(ends[-1]), ends[:-1])
+    entries = held_out.first_entries()
     # The first fold of a time series has no earlier scores to calibrate on.
     folds = [
-        (np.flatnonzero(seen), np.flatnonzero(fold_of == fold))
-        for fold, (train, _) in enumerate(splits)
-        if (seen := np.isin(held_out.rows, train)).any()
+        (entries[seen], test)
+        for (train, _), test in zip(splits, tests, strict=True)
+        if (seen := np.isin(held_out.rows[entries], train)).any()
     ]
     if not folds:
         raise ValueError(
@@ -158,34 +165,39 @@ def compare_calibrators(
     return CalibratorComparison._summarise(by_fold, pooled, utility, membership)
 
 
-def _given_scores(
-    data: TrainingSet, splits: list[Any], input_type: str, classes: Any
-) -> HeldOutScores:
+def _refuse_own_declarations(calibrators: Any, input_type: str, classes: Any) -> None:
+    """Keep a map's own reading of the scores from being overruled in silence."""
+    maps = calibrators.values() if isinstance(calibrators, dict) else calibrators
+    for each in maps if isinstance(maps, Iterable) else ():
+        if isinstance(each, BaseCalibrator):
+            own_type, own_classes = each._declared_input()
+            if own_type not in ("proba", input_type) or not (
+                own_classes is None or np.array_equal(own_classes, classes)
+            ):
+                raise ValueError(
+                    f"{each!r} declares its own input_type or classes. Pass them to "
+                    "compare_calibrators, which reads the scores for every map."
+                )
+
+
+def _given_scores(data: TrainingSet, input_type: str, classes: Any) -> HeldOutScores:
     check_option("input_type", input_type, ("proba", "logits"))
     scores = check_scores(data.X, input_type)
-    columns = getattr(data.X, "columns", None)
-    classes = check_sample(
-        scores, data.y, classes=classes, column_names=columns
-    ).classes
-    rows = np.concatenate([test for _, test in splits])
+    classes = check_sample(scores, data.y, classes=classes, container=data.X).classes
     method = "decision_function" if scores.is_logits else "predict_proba"
-    return HeldOutScores(scores.values[rows], rows, classes, method)
+    return HeldOutScores(scores.values[data.used], data.used, classes, method)
 
 
 def _model_scores(
     estimator: Any,
     data: TrainingSet,
     splits: list[Any],
+    membership: Array | None,
     n_jobs: int | None,
     verbose: bool,
 ) -> HeldOutScores:
-    params = {}
-    if isinstance(estimator, FrozenEstimator):
-        classes = np.asarray(estimator.classes_)
-    else:
-        classes = np.unique(data.y[data.used])
-        if data.weight is not None:
-            params[weight_keyword(estimator)] = data.weight
+    params = fit_arguments(estimator, data.weight, membership)
+    classes = np.unique(data.y[data.used])
     with unrouted():
         return HeldOutScores.of_folds(
             estimator, data, splits, classes, "auto", params, n_jobs, verbose

@@ -1,17 +1,19 @@
 """Scorers for searches and cross-validation. Scores are negated errors."""
 
 import inspect
+import traceback
 from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._validation import check_groups, select_columns
-from .._wrapping import count_rows, routing_enabled
+from .._validation import check_scores, select_columns
+from .._wrapping import routing_enabled
+from ..calibrators._outer import calibrated_proba
 from ..losses import get_loss
 from ..metrics import calibration_disparity, utility_calibration_error, worst_group_loss
-from ..utilities._families import bind, pinned
+from ..utilities._families import pinned
 
 
 class _Scorer:
@@ -34,31 +36,30 @@ class _Scorer:
             self._requests["sensitive_features"] = True
 
     def __call__(self, estimator: Any, X: Any, y_true: Any, **metadata: Any) -> Any:
+        kwargs = self._kwargs | {k: v for k, v in metadata.items() if v is not None}
+        classes = np.asarray(estimator.classes_)
+        # Other libraries' metrics read columns in sorted order, whatever labels says.
+        if not getattr(self._metric, "__module__", "").startswith("skcal."):
+            classes = np.sort(classes)
+        has_own_groups = getattr(estimator, "sensitive_column", None) is not None
+        routed = None if has_own_groups else kwargs.get("sensitive_features")
+        proba = calibrated_proba(estimator, X, classes, routed)
+        # Bad probabilities are one candidate's failure, and get the error_score.
+        check_scores(proba, name="The output of predict_proba")
+        if self._takes_labels:
+            kwargs["labels"] = classes
         try:
-            kwargs = self._arguments(estimator, X, metadata)
+            if self._column is not None:
+                kwargs["sensitive_features"] = select_columns(X, self._column)
+            elif self._by_group:
+                kwargs.setdefault("sensitive_features", None)
+            return -float(self._metric(y_true, proba, **kwargs))
         except (TypeError, ValueError) as error:
             if not _called_by_a_search():
                 raise
             # A search turns an exception into NaN for every candidate and picks the
             # first. It does stop at a score that is no number, and prints it.
             return error
-        return -float(self._metric(y_true, estimator.predict_proba(X), **kwargs))
-
-    def _arguments(
-        self, estimator: Any, X: Any, metadata: dict[str, Any]
-    ) -> dict[str, Any]:
-        """Gather the metric's arguments, checking those that no candidate can mend."""
-        kwargs = self._kwargs | {k: v for k, v in metadata.items() if v is not None}
-        classes = np.asarray(estimator.classes_)
-        if self._takes_labels:
-            kwargs["labels"] = classes
-        if "utility" in kwargs:
-            bind(kwargs["utility"], classes)
-        if self._column is not None:
-            kwargs["sensitive_features"] = select_columns(X, self._column)
-        if self._by_group:
-            check_groups(kwargs.get("sensitive_features"), count_rows(X))
-        return kwargs
 
     def set_score_request(self, **requests: Any) -> Self:
         """Rename or decline routed metadata, as with scikit-learn's scorers."""
@@ -83,8 +84,11 @@ class _Scorer:
 
 
 def _called_by_a_search() -> bool:
-    callers = (frame.frame.f_globals.get("__name__", "") for frame in inspect.stack(0))
-    return any(name.startswith("sklearn.model_selection") for name in callers)
+    return any(
+        frame.f_code.co_name == "_score"
+        and frame.f_globals["__name__"].startswith("sklearn.model_selection")
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
 
 
 def calibration_scorer(

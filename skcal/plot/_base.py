@@ -1,6 +1,7 @@
 """What the displays share."""
 
 from abc import ABC, abstractmethod
+from inspect import signature
 from typing import Any, Self
 
 from .._drawing import matplotlib_module
@@ -26,13 +27,16 @@ class Display(ABC):
         X, y : array-like
             Rows that it did not train on.
         **kwargs
-            As in ``from_predictions``.
+            As in ``from_predictions``, and ``sensitive_features`` if the estimator
+            predicts by group.
 
         Returns
         -------
         display
         """
         groups = kwargs.get("sensitive_features")
+        if "sensitive_features" not in signature(cls.from_predictions).parameters:
+            kwargs.pop("sensitive_features", None)
         proba = calibrated_proba(estimator, X, None, groups)
         return cls.from_predictions(y, proba, labels=estimator.classes_, **kwargs)
 

@@ -9,8 +9,8 @@ from sklearn.model_selection import StratifiedKFold
 
 from .._drawing import add_to_legend, plain
 from .._out_of_fold import HeldOutScores, TrainingSet
-from .._validation import check_groups, check_predictions, choose_groups
-from .._wrapping import unrouted
+from .._validation import check_predictions, choose_groups, group_of_each_row
+from .._wrapping import fit_arguments, unrouted
 from ..ambiguity import ChiSquareBall
 from ..losses import get_loss
 from ..metrics import worst_group_loss
@@ -100,10 +100,10 @@ class RobustnessDisplay(Display):
         data = TrainingSet.checked(X, y, sample_weight)
         column = parameters.get("sensitive_column")
         groups = choose_groups(X, column, sensitive_features)
-        names, codes = check_groups(groups, len(data.y))
-        params = {} if data.weight is None else {"sample_weight": data.weight}
-        if column is None:
-            params["sensitive_features"] = names[codes]
+        groups = group_of_each_row(groups, len(data.y))
+        if groups is None:
+            raise ValueError("The worst group needs groups. Pass sensitive_features.")
+        params = fit_arguments(estimator, data.weight, groups)
         if isinstance(cv, int):
             cv = StratifiedKFold(cv, shuffle=True, random_state=0)
         splits, classes = data.splits(cv, {}), np.unique(data.y[data.used])
@@ -122,7 +122,7 @@ class RobustnessDisplay(Display):
             proba,
             labels=classes,
             sample_weight=None if data.weight is None else data.weight[rows],
-            sensitive_features=names[codes[rows]],
+            sensitive_features=groups[rows],
             **kwargs,
         )
 

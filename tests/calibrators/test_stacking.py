@@ -125,3 +125,11 @@ def test_a_faulty_map_of_ones_own_is_named():
 
     with pytest.raises(ValueError, match=r"Negative\._apply_map must return"):
         Negative().fit([0.2, 0.8], [0, 1]).transform([0.5])
+
+
+def test_splits_may_be_masks_and_must_fit_the_rows():
+    y, proba = predictions(100)
+    sample, even = check_predictions(y, proba), np.arange(100) % 2 == 0
+    np.testing.assert_array_equal(make_folds(sample, [(even, ~even)]), [(even, ~even)])
+    with pytest.raises(ValueError, match="cannot split these 100 rows"):
+        make_folds(sample, [([0, 1], [100])])

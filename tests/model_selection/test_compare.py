@@ -11,6 +11,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import (
     GroupKFold,
     RepeatedKFold,
+    ShuffleSplit,
     StratifiedKFold,
     TimeSeriesSplit,
     cross_val_predict,
@@ -170,3 +171,28 @@ def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     with pytest.raises(ImportError, match=r"skcal\[plot\]"):
         result.to_html()
     assert "<table>" in result._repr_html_()
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        RepeatedKFold(n_splits=3, n_repeats=3, random_state=0),
+        ShuffleSplit(1, random_state=0),
+    ],
+)
+def test_saved_scores_are_split_as_asked(cv):
+    y, proba = predictions()
+    table = compare_calibrators(
+        None, proba, y, calibrators=[VectorScaling()], cv=cv
+    ).table
+    expected = -cross_val_score(
+        VectorScaling(), proba, y, cv=cv, scoring="neg_log_loss"
+    )
+    assert table.loc["VectorScaling", "log_loss"] == pytest.approx(expected.mean())
+
+
+@pytest.mark.parametrize("own", [{"classes": [2, 1, 0]}, {"input_type": "logits"}])
+def test_what_a_map_declares_is_not_overruled(own):
+    y, proba = predictions()
+    with pytest.raises(ValueError, match="Pass them to compare_calibrators"):
+        compare_calibrators(None, proba, y, calibrators=[VectorScaling(**own)])

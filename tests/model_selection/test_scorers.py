@@ -7,6 +7,7 @@ from sklearn import config_context
 from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline
@@ -20,6 +21,7 @@ from skcal import (
 )
 from skcal.metrics import (
     calibration_disparity,
+    expected_cost,
     utility_calibration_error,
     worst_group_loss,
 )
@@ -31,6 +33,7 @@ from skcal.model_selection import (
     worst_group_scorer,
 )
 from skcal.utilities import Decision, RandomLinear, Union
+from tests.simulate import predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
 SITE, BATCH = np.arange(360) % 2, np.arange(360) // 60
@@ -113,7 +116,7 @@ def test_one_search_holds_pooled_minmax_and_per_group_maps(routing):
         )
         search = GridSearchCV(
             RecalibratedClassifier(GaussianNB(), sensitive_column=column),
-            {"calibrator": maps if routing else [*maps, GroupwiseCalibration()]},
+            {"calibrator": [*maps, GroupwiseCalibration()]},
             scoring=worst_group_scorer(sensitive_column=column),
             cv=2,
         ).fit(X, y, **params)
@@ -157,6 +160,7 @@ def test_a_scorer_that_no_candidate_can_satisfy_stops_the_search(as_dict, routin
             (disparity_scorer(sensitive_column="sight"), "does not name one column"),
             (disparity_scorer(sensitive_column="x0"), "continuous"),
             (utility_calibration_scorer(Decision(np.ones((2, 3)))), "transpose"),
+            (calibration_scorer(expected_cost, costs=np.eye(2)), "transpose"),
         ]
     for scorer, message in broken:
         scoring = {"only": scorer} if as_dict else scorer
@@ -192,3 +196,24 @@ def test_best_calibrated_refuses_nan_and_unknown_scores():
         rule({"mean_test_uc": [-1, np.nan], "mean_test_loss": [-1, -1]})
     with pytest.raises(ValueError, match="scoring= as a dict"):
         rule({"mean_test_score": [-1]})
+
+
+def test_another_librarys_metric_gets_sorted_columns():
+    y, proba = predictions()
+    names = np.array(["low", "mid", "high"])
+    model = TemperatureScaling(classes=names).fit(proba, names[y])
+    score = calibration_scorer(log_loss)(model, proba, names[y])
+    assert -score == pytest.approx(log_loss(y, model.transform(proba)))
+
+
+def test_routed_weights_reach_the_default_score():
+    y, proba = predictions(360)
+    with config_context(enable_metadata_routing=True):
+        params = {"sample_weight": WEIGHT}
+        scores = cross_validate(
+            TemperatureScaling(), proba, y, cv=KFold(2), params=params
+        )
+    correct = (proba.argmax(axis=1) == y)[:180]
+    assert scores["test_score"][0] == pytest.approx(
+        np.average(correct, weights=WEIGHT[:180])
+    )

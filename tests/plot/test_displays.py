@@ -7,7 +7,7 @@ import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.model_selection import KFold, cross_val_predict
 
-from skcal import MultiDistributionCalibrator, VectorScaling, plot
+from skcal import GroupwiseCalibration, MultiDistributionCalibrator, VectorScaling, plot
 from skcal.metrics import utility_calibration_error, utility_error_distribution
 from skcal.plot import (
     CumulativeResidualDisplay,
@@ -104,3 +104,13 @@ def test_without_matplotlib_the_error_names_the_extra(name, monkeypatch):
         getattr(plot, name).from_predictions(
             Y, proba, **({"sensitive_features": SITE} if by_group else {})
         )
+
+
+@pytest.mark.parametrize(
+    "display", [ReliabilityDisplay, CumulativeResidualDisplay, ErrorDistributionDisplay]
+)
+def test_per_group_models_and_style_aliases(display):
+    groups = {"sensitive_features": SITE}
+    model = GroupwiseCalibration().fit(PROBA, Y, **groups)
+    line = display.from_estimator(model, PROBA, Y, lw=2, c="r", ms=3, **groups).line_
+    assert (line.get_linewidth(), line.get_color()) == (2, "r")
