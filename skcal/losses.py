@@ -31,6 +31,10 @@ class Loss(ABC):
     def entropy(self, proba: Array) -> Array:
         """Return the expected loss of each row under its own distribution."""
 
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        # Losses are compared by identity, which must survive the trip to a worker.
+        return get_loss, (self.name,)
+
     def of_rows(self, sample: Sample) -> Array:
         """Return the loss of each row of a sample."""
         scores = sample.scores
