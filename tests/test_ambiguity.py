@@ -49,6 +49,7 @@ def test_closed_form_solves_the_constraints(ambiguity):
         assert closed.sum() == pytest.approx(1)
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")
 @pytest.mark.parametrize(
     ("ambiguity", "slack"),
     [

@@ -21,7 +21,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from skcal import (
     DirichletCalibration,
@@ -61,15 +61,16 @@ def cone_value(logits, y, group, penalty=0):
 
 
 @pytest.mark.filterwarnings("ignore:.* got no groups")
-@parametrize_with_checks(
+@pytest.mark.parametrize(
+    "estimator",
     [
         MultiDistributionCalibrator(LogisticRegression(tol=1e-10, max_iter=1000)),
         MultiDistributionCalibrator(GaussianNB(), over="classes", tol=1e-2),
         MultiDistributionCalibratorCV(LogisticRegression(tol=1e-10, max_iter=1000)),
-    ]
+    ],
 )
-def test_estimator_checks(estimator, check):
-    check(estimator)
+def test_estimator_checks(estimator):
+    check_estimator(estimator, on_skip=None)
 
 
 def test_vector_scaling_equals_one_cone_program(sites):
@@ -171,6 +172,16 @@ def test_regret_equals_a_search_over_temperatures(sites):
     np.testing.assert_allclose(fair.group_baselines_, own, atol=1e-7)
     value = least(lambda s: (losses(s) - own).max())
     assert fair.worst_case_loss_ == pytest.approx(value, abs=1e-6)
+
+
+def test_regret_is_the_same_in_other_processes(sites):
+    proba, y, group = sites(400)
+    fair = MultiDistributionCalibrator(VectorScaling(), objective="regret")
+    serial, parallel = (
+        fair.set_params(n_jobs=n_jobs).fit(proba, y, None, group).group_baselines_
+        for n_jobs in (1, 2)
+    )
+    np.testing.assert_allclose(serial, parallel, rtol=1e-9)
 
 
 def test_over_classes_equalises_the_classes(sites):
