@@ -50,6 +50,13 @@ def softmax_inplace(logits: Array) -> Array:
     return logits
 
 
+def project_to_simplex(points: Array, total: Array | float = 1.0) -> Array:
+    """Return the nearest non-negative row with the given sum, for each row."""
+    ordered = np.sort(points, axis=1)[:, ::-1]
+    shifts = (ordered.cumsum(axis=1) - total) / np.arange(1, points.shape[1] + 1)
+    return np.maximum(points - shifts.max(axis=1, keepdims=True), 0)
+
+
 def smooth(proba: Array, size: float) -> Array:
     """Mix in one uniform row's worth of mass, for a sample of ``size`` rows."""
     return (size * proba + 1 / proba.shape[1]) / (size + 1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import validate_data
 
 import skcal
@@ -49,13 +49,19 @@ def exact_model():
     return LogisticRegression(solver="newton-cg", tol=1e-12)
 
 
-@parametrize_with_checks([from_features(name) for name in MAPS])
-def test_maps_on_features(estimator, check):
-    check(estimator)
+ON_FEATURES = {name: from_features(name) for name in MAPS}
 
 
-@parametrize_with_checks(
-    [skcal.RecalibratedClassifier(exact_model(), build(name), cv=2) for name in MAPS]
-)
-def test_maps_inside_the_wrapper(estimator, check):
-    check(estimator)
+def assert_passes(estimator):
+    results = check_estimator(estimator, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 55
+
+
+@pytest.mark.parametrize("name", MAPS)
+def test_maps_on_features(name):
+    assert_passes(ON_FEATURES[name])
+
+
+@pytest.mark.parametrize("name", MAPS)
+def test_maps_inside_the_wrapper(name):
+    assert_passes(skcal.RecalibratedClassifier(exact_model(), build(name), cv=2))

@@ -64,13 +64,16 @@ def _shares_by_content(sample: Sample, n_folds: int) -> Array:
     cell_score = cells // sample.n_classes
     several_labels = np.bincount(cell_score)[cell_score] > 1
     by_chance = several_labels | (copies > max(5, sample.size / 50))
+    return deal(copies, by_chance, n_folds)[cell].T
 
-    shares = np.eye(n_folds)[np.arange(len(cells)) % n_folds]
-    drawn = np.random.default_rng(0).multinomial(
-        copies[by_chance], np.full(n_folds, 1 / n_folds)
-    )
-    shares[by_chance] = drawn / copies[by_chance, None]
-    return shares[cell].T
+
+def deal(copies: Array, spread: Array, n_folds: int) -> Array:
+    """Return each cell's share in each fold: whole and in turn, unless ``spread``."""
+    shares = np.eye(n_folds)[np.arange(len(copies)) % n_folds]
+    even = np.full(n_folds, 1 / n_folds)
+    drawn = np.random.default_rng(0).multinomial(copies[spread], even)
+    shares[spread] = drawn / copies[spread, None]
+    return shares
 
 
 def _row_keys(sample: Sample) -> tuple[Array, Array]:

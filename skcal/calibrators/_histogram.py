@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scores import Array, Sample, Scores, row_blocks, smooth
+from .._scores import Array, Sample, Scores, project_to_simplex, row_blocks, smooth
 from .._validation import check_integer, check_number, check_option
 from ..losses import LOG_LOSS, Loss
 from ._base import BaseCalibrator, WeightedProblem
@@ -149,7 +149,7 @@ class _CellProblem(WeightedProblem):
         counts = self._counts(weight)
         empty = ~counts.any(axis=1)
         counts[empty] = self.pooled[empty]
-        best = _likeliest_distribution if loss is LOG_LOSS else nearest_distribution
+        best = _likeliest_distribution if loss is LOG_LOSS else _nearest_distribution
         return best(_normalised(counts), self.floor).ravel()
 
     def row_losses(self, parameters: Array, loss: Loss) -> Array:
@@ -197,15 +197,9 @@ def sortable_rows(codes: Array) -> Array:
     return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
 
 
-def nearest_distribution(points: Array, floor: Array) -> Array:
+def _nearest_distribution(points: Array, floor: Array) -> Array:
     """Project each row onto the distributions that are nowhere below ``floor``."""
-    free = np.ones(points.shape, dtype=bool)
-    while True:
-        total = np.where(free, points, floor).sum(axis=1, keepdims=True)
-        shifted = points - (total - 1) / free.sum(axis=1, keepdims=True)
-        if not (free & (shifted < floor)).any():
-            return np.where(free, shifted, floor)
-        free &= shifted >= floor
+    return floor + project_to_simplex(points - floor, 1 - floor.sum(axis=1)[:, None])
 
 
 def _likeliest_distribution(frequencies: Array, floor: Array) -> Array:

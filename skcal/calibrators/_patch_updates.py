@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from .._scores import Array, softmax_inplace
+from .._scores import Array, project_to_simplex, softmax_inplace
 
 # One entropic step changes the odds between two classes by at most exp(this).
 MAX_LOG_ODDS = 4.0
@@ -20,13 +20,6 @@ class Update(NamedTuple):
 
     move: Callable[[Array, Array, float], Array]
     full_step: Callable[[Iterator[Block], float], float]
-
-
-def project_to_simplex(points: Array) -> Array:
-    """Return the nearest probability vector to each row."""
-    ordered = np.sort(points, axis=1)[:, ::-1]
-    shifts = (ordered.cumsum(axis=1) - 1) / np.arange(1, points.shape[1] + 1)
-    return np.maximum(points - shifts.max(axis=1, keepdims=True), 0)
 
 
 def _centred(payoffs: Array) -> Array:

@@ -30,6 +30,8 @@ from ..losses import LOG_LOSS, Loss
 from ._base import WeightedProblem
 
 MAX_ITERATIONS = 2000
+# Near a bound L-BFGS-B can stall on stale curvature, which a fresh start clears.
+MAX_STARTS = 4
 
 
 class Design(ABC):
@@ -119,7 +121,25 @@ class SoftmaxProblem(WeightedProblem):
     def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:
         share = weight / weight.sum()
         size = self.design.ridge.size + self.n_bias
-        origin = np.zeros(size) if start is None else start
+        parameters = np.zeros(size) if start is None else start
+        # L-BFGS-B also gives up, harmlessly, once rounding hides any further gain.
+        close, self.n_iter = max(100 * self._tolerance(), 1e-7), 0
+        for _ in range(MAX_STARTS):
+            parameters, left = self._descend(parameters, share, loss)
+            if left < close or self.n_iter >= MAX_ITERATIONS:
+                break
+        if not left < close:
+            warnings.warn(
+                f"The scaling map stopped after {self.n_iter} iterations, about "
+                f"{left:.1g} above its least loss. Raise alpha, or add rows.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return parameters
+
+    def _descend(self, origin: Array, share: Array, loss: Loss) -> tuple[Array, float]:
+        """Run L-BFGS-B; return where it ends and the loss that seems left to gain."""
+        size = len(origin)
         scale, centre = self._preconditioner(origin, share)
         n_coef, lowest = self.design.ridge.size, self.design.lowest_coef
         lower = np.full(size, -np.inf)
@@ -143,8 +163,7 @@ class SoftmaxProblem(WeightedProblem):
             if self.n_bias:
                 by_coef -= self._pool(centre * by_bias[:, None])
             gradient *= scale
-            free = (point > lower) | (gradient < 0)
-            left = 0.5 * np.square(gradient[free]).sum()
+            left = 0.5 * np.square(np.minimum(gradient, point - lower)).sum()
             return value, gradient
 
         tolerance = self._tolerance()
@@ -167,16 +186,8 @@ class SoftmaxProblem(WeightedProblem):
                 "gtol": 1e-12,
             },
         )
-        self.n_iter = max(1, result.nit)
-        # L-BFGS-B also gives up, harmlessly, once rounding hides any further gain.
-        if not left < max(100 * tolerance, 1e-7):
-            warnings.warn(
-                f"The scaling map stopped after {result.nit} iterations, about "
-                f"{left:.1g} above its least loss. Raise alpha, or add rows.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-        return parameters_at(result.x)
+        self.n_iter += max(1, result.nit)
+        return parameters_at(result.x), left
 
     def is_separated(self, parameters: Array) -> bool:
         """Tell whether the true class has the majority in every row."""

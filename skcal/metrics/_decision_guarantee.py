@@ -40,6 +40,14 @@ class DecisionGuarantee:
         The sorted groups.
     group_costs, best_group_costs : ndarray of shape (n_groups,)
         Each group's cost when acting on the model, and under the best rule.
+
+    Examples
+    --------
+    >>> from skcal.metrics import decision_guarantee
+    >>> y, site, costs = [0, 1, 0, 1], ["a", "a", "b", "b"], [[0, 1], [1, 0]]
+    >>> proba = [0.1, 0.9, 0.2, 0.8]
+    >>> decision_guarantee(y, proba, sensitive_features=site, costs=costs).holds
+    True
     """
 
     holds: bool

@@ -1,27 +1,24 @@
 """Loss and calibration by group, beside what a min-max model promises."""
 
 import reprlib
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._parallel import run_parallel
 from .._scores import Array, Sample
 from .._validation import check_number, check_seed
-from .._wrapping import final_step
 from ..calibrators._groupwise import rows_by_group
 from ..losses import get_loss
-from ..multidistribution._estimator import MinMaxEstimator
-from ..utilities._families import bind
+from ..multidistribution._estimator import MinMaxEstimator, held_min_max
+from ..utilities._families import bind, pinned
 from ._audit import audit_sample
 from ._decomposition import decompose_sample
-from ._groups import check_grouped, same_for_all_groups
-from ._posterior import _posterior
+from ._groups import check_grouped
+from ._posterior import sample_posterior
 from ._resampling import independent_rows
 
 
@@ -111,7 +108,7 @@ def group_report(
         y_true, y_proba, sensitive_features, labels, sample_weight
     )
     seed = check_seed(random_state)
-    settings = loss, same_for_all_groups(utility, seed), calibrator, confidence
+    settings = loss, pinned(utility), calibrator, confidence
     tasks = [
         (sample.take(rows), *settings, n_resamples, seed)
         for rows in rows_by_group(codes)
@@ -138,7 +135,7 @@ def _group_row(
     margin = _loss_margin(independent_rows(sample), loss, confidence)
     audit = audit_sample(sample, utility, n_resamples=n_resamples, random_state=seed)
     families = bind(utility, sample.classes)
-    posterior = _posterior(families, sample, n_resamples, seed, None, False)
+    posterior = sample_posterior(families, sample, n_resamples, seed, None, False)
     # One row says nothing of its own spread.
     low, high = posterior.interval(confidence) if margin < np.inf else (0.0, np.inf)
     return {
@@ -178,23 +175,19 @@ def _index(groups: Array, sensitive_features: Any) -> pd.Index:
 
 
 def _min_max_estimator(model: Any) -> MinMaxEstimator:
-    inner = final_step(model)
-    if isinstance(inner, MinMaxEstimator):
-        check_is_fitted(inner)
-        if inner.over == "rows":
-            raise ValueError(
-                "A model fitted with over='rows' has no weights for groups. Leave "
-                "model out of the report."
-            )
-        return inner
-    for name in ("best_estimator_", "calibrator_", "estimator_"):
-        if isinstance(held := getattr(inner, name, None), BaseEstimator):
-            with suppress(TypeError):
-                return _min_max_estimator(held)
-    raise TypeError(
-        "model must be a fitted MultiDistributionCalibrator, or a fitted estimator "
-        f"that holds one; got {type(model).__name__}. Fit it, or leave model out."
-    )
+    fair = held_min_max(model)
+    if fair is None:
+        raise TypeError(
+            "model must be a fitted MultiDistributionCalibrator, or a fitted estimator "
+            f"that holds one; got {type(model).__name__}. Fit it, or leave model out."
+        )
+    check_is_fitted(fair)
+    if fair.over == "rows":
+        raise ValueError(
+            "A model fitted with over='rows' has no weights for groups. Leave model "
+            "out of the report."
+        )
+    return fair
 
 
 def _add_promises(

@@ -1,7 +1,5 @@
 """Losses and calibration errors across groups."""
 
-from copy import copy
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from .._validation import check_flag, check_groups, check_predictions, check_see
 from .._wrapping import count_rows
 from ..calibrators._groupwise import rows_by_group
 from ..losses import get_loss
-from ..utilities._families import bind
+from ..utilities._families import bind, pinned
 from ..utilities._search import family_error
 from ._audit import audit_sample
 
@@ -115,28 +113,13 @@ def calibration_disparity(
     )
     parts = [sample.take(rows) for rows in rows_by_group(codes)]
     seed = check_seed(random_state)
-    utility = same_for_all_groups(utility, seed)
+    utility = pinned(utility)
     if check_flag("subtract_noise", subtract_noise):
         tasks = [(part, utility, n_resamples, seed) for part in parts]
         return float(np.ptp(run_parallel(_error_above_noise, tasks, n_jobs)))
     families = bind(utility, sample.classes)
     errors = run_parallel(family_error, [(families, part) for part in parts], n_jobs)
     return float(np.ptp(errors))
-
-
-def same_for_all_groups(utility: Any, seed: int) -> Any:
-    """Seed sampled families that are not, or each group would get other utilities."""
-    if isinstance(utility, list | tuple):
-        return [same_for_all_groups(each, seed + i) for i, each in enumerate(utility)]
-    if not hasattr(utility, "get_params"):
-        return utility
-    parameters, seeded = utility.get_params(deep=False), copy(utility)
-    if not isinstance(parameters.get("random_state", 0), Integral):
-        given = parameters["random_state"]
-        seeded.random_state = seed if given is None else check_seed(given)
-    if "utilities" in parameters:
-        seeded.utilities = same_for_all_groups(parameters["utilities"], seed)
-    return seeded
 
 
 def _error_above_noise(

@@ -139,7 +139,7 @@ def utility_error_posterior(
     """
     sample = check_predictions(y_true, y_proba, labels, sample_weight)
     families, seed = bind(utility, sample.classes), check_seed(random_state)
-    return _posterior(families, sample, n_draws, seed, n_jobs, verbose)
+    return sample_posterior(families, sample, n_draws, seed, n_jobs, verbose)
 
 
 def compare_utility_errors(
@@ -184,12 +184,12 @@ def compare_utility_errors(
     second = check_predictions(y_true, other_proba, first.classes, sample_weight)
     families, seed = bind(utility, first.classes), check_seed(random_state)
     return ErrorComparison(
-        _posterior(families, first, n_draws, seed, n_jobs, verbose),
-        _posterior(families, second, n_draws, seed, n_jobs, verbose),
+        sample_posterior(families, first, n_draws, seed, n_jobs, verbose),
+        sample_posterior(families, second, n_draws, seed, n_jobs, verbose),
     )
 
 
-def _posterior(
+def sample_posterior(
     families: list[Family],
     sample: Sample,
     n_draws: int,
@@ -197,6 +197,7 @@ def _posterior(
     n_jobs: int | None,
     verbose: bool,
 ) -> ErrorPosterior:
+    """Draw the posterior of a checked sample."""
     check_integer("n_draws", n_draws, at_least=1)
     sample = independent_rows(sample)
     worst = worst_members(families, sample)[0]

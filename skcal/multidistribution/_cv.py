@@ -23,7 +23,7 @@ from ._estimator import MinMaxEstimator, warnings_once
 from ._folds import feature_contents, held_out_fractions, score_contents
 from ._learners import MapLearner
 from ._selection import HeldOutLosses, choose_candidate
-from ._training import Training, as_indexable, blended_proba
+from ._training import Training, blended_proba
 
 DEFAULT_RADII = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0)
 
@@ -53,7 +53,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
     cv : int, splitter or iterable of splits, default=5
         An integer gives folds stratified by group and class.
     caution : float, default=0.3
-        How many standard errors count against a candidate's gain over the first.
+        How many standard errors count against a candidate's gain over the first. It
+        grows, up to 3.3 times, as that standard error passes 2% of the loss.
     loss : {"log", "brier"}, default="log"
         The loss to fit and to compare.
     objective : {"risk", "regret"}, default="risk"
@@ -176,12 +177,11 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
             "classes" if self.over == "classes" else "groups", membership
         )
         assert codes is not None
-        X_rows = as_indexable(X)
-        folds = list(self._folds(training, X_rows, codes, groups))
+        folds = list(self._folds(training, X, codes, groups))
 
         held_out = HeldOutLosses(len(candidates), len(names))
         if len(names) > 1 or self.over == "rows":
-            self._cross_validate(held_out, training, X_rows, names, candidates, folds)
+            self._cross_validate(held_out, training, X, names, candidates, folds)
         self.best_index_, results = choose_candidate(held_out, caution)
         self.cv_results_ = {"ambiguity": candidates, **results}
         self._solve(training, X, membership, candidates[self.best_index_])

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, ClassVar, Self
 
-import numpy as np
-import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -20,8 +18,7 @@ from .._validation import (
     check_integer,
     check_number,
     check_option,
-    read_groups,
-    select_columns,
+    choose_groups,
 )
 from .._wrapping import final_step, mirror_input, mirror_tags
 from ..ambiguity import AmbiguitySet, Simplex
@@ -90,24 +87,13 @@ class MinMaxEstimator(ProbabilityEstimator):
             )
 
     def _membership(self, X: Any, sensitive_features: Any) -> Any:
-        if self.sensitive_column is None:
-            return sensitive_features
-        if is_map(self.estimator):
+        if self.sensitive_column is not None and is_map(self.estimator):
             raise ValueError(
                 "sensitive_column cannot be read around a calibration map, whose X "
                 "holds only scores. Set it on RecalibratedClassifier, or pass "
                 "sensitive_features."
             )
-        membership = select_columns(X, self.sensitive_column)
-        if sensitive_features is not None:
-            both = membership, sensitive_features
-            codes = (read_groups(each, len(membership))[1] for each in both)
-            if not np.array_equal(*(pd.factorize(each)[0] for each in codes)):
-                raise ValueError(
-                    "sensitive_column and sensitive_features give different groups. "
-                    "Pass only one of them."
-                )
-        return membership
+        return choose_groups(X, self.sensitive_column, sensitive_features)
 
     def _check_set(self, ambiguity: AmbiguitySet, groups: Array) -> AmbiguitySet:
         if self.over == "rows" and type(ambiguity) is Simplex:
@@ -183,6 +169,18 @@ class MinMaxEstimator(ProbabilityEstimator):
         # Probabilities are float64 whatever X is.
         tags.transformer_tags.preserves_dtype = ["float64"]
         return tags
+
+
+def held_min_max(model: Any) -> MinMaxEstimator | None:
+    """Return the min-max estimator that a model is, or holds once it is fitted."""
+    inner = final_step(model)
+    if isinstance(inner, MinMaxEstimator):
+        return inner
+    for name in ("best_estimator_", "calibrator_", "estimator_"):
+        held = getattr(inner, name, None)
+        if held is not None and (found := held_min_max(held)) is not None:
+            return found
+    return None
 
 
 @contextmanager

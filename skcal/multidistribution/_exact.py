@@ -9,11 +9,10 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from .._scores import Array
+from .._scores import Array, project_to_simplex
 from ..ambiguity._base import check_shares
 from ..ambiguity._sets import check_ambiguity
 from ..ambiguity._solve import as_distribution, solve, try_solve
-from ..calibrators._histogram import nearest_distribution
 from ..losses import LOG_LOSS, LOG_LOSS_CLIP, Loss, get_loss
 
 # The weights are only as accurate as the square root of the solver's gap.
@@ -41,6 +40,12 @@ class MaxEntropyMixture:
         The smallest loss that each group could reach by itself.
     duality_gap : float
         The predictor's worst-case loss minus ``entropy``, computed from the tables.
+
+    Examples
+    --------
+    >>> from skcal import max_entropy_mixture
+    >>> round(max_entropy_mixture([[[0.9, 0.1]], [[0.7, 0.3]]]).entropy, 4)
+    0.6109
     """
 
     weights: Array
@@ -178,7 +183,7 @@ def _solve_program(
         predictor = softmax(-price, axis=1)
     else:
         excess = np.minimum(price - price.min(axis=1, keepdims=True), 2)
-        predictor = nearest_distribution(-excess / 2, np.zeros_like(price))
+        predictor = project_to_simplex(-excess / 2)
     return as_distribution(weights.value), predictor
 
 

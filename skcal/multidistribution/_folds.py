@@ -8,6 +8,7 @@ from scipy import sparse
 
 from .._scores import Array, Sample
 from .._validation._labels import as_array
+from ..calibrators._folds import deal
 from ..calibrators._histogram import RESOLUTION, grid_codes
 from ..losses import LOG_LOSS
 
@@ -30,12 +31,7 @@ def held_out_fractions(
     fold_weight = np.zeros(len(copies))
     fold_weight[block] = np.bincount(strata, weight)[strata] / n_folds
     common = copies > np.maximum(LARGEST_BLOCK * fold_weight, n_folds - 1)
-    fractions = np.eye(n_folds)[np.arange(len(copies)) % n_folds]
-    drawn = np.random.default_rng(0).multinomial(
-        copies[common], [1 / n_folds] * n_folds
-    )
-    fractions[common] = drawn / copies[common, None]
-    return fractions[block].T
+    return deal(copies, common, n_folds)[block].T
 
 
 def score_contents(sample: Sample) -> Array:

@@ -5,13 +5,12 @@ from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
 from sklearn.base import clone
 
 from .._fitting import FORMAT_VERSION
 from .._scores import Array, Sample
 from .._validation import check_scores
-from .._wrapping import align_columns, take_rows, weight_keyword
+from .._wrapping import align_columns, take_rows, unrouted, weight_keyword
 from ..calibrators._base import BaseCalibrator, WeightedProblem
 from ..calibrators._softmax_problem import SoftmaxProblem
 from ..losses import LOG_LOSS, Loss
@@ -163,7 +162,7 @@ class ModelLearner(Learner):
 
     def _fit_copy(self, estimator: Any, weight: Array) -> Any:
         # The weights are skcal's own, so the user has made no request for them.
-        with config_context(enable_metadata_routing=False):
+        with unrouted():
             estimator.fit(self.X, self.labels, **{self.keyword: weight.copy()})
         return estimator
 

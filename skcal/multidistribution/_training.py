@@ -3,15 +3,14 @@
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import get_tags
 
 from .._parallel import run_parallel
 from .._scores import PROBA_FLOOR, Array
 from .._validation import check_groups, check_labels, check_length, check_weights
-from .._wrapping import count_rows, final_step, take_rows, weight_keyword
+from .._wrapping import count_rows, final_step, take_rows, unrouted, weight_keyword
 from ..calibrators import BaseCalibrator
 from ..calibrators._groupwise import NESTED, GroupwiseCalibration, rows_by_group
 from ..losses import Loss
@@ -83,13 +82,13 @@ class Training:
                     "A precomputed kernel cannot lose the rows whose sample_weight is "
                     "zero. Drop those rows and columns from X."
                 )
-            X = take_rows(estimator, as_indexable(X), self.rows, self.rows)
+            X = take_rows(estimator, X, self.rows, self.rows)
             labels, weight = labels[self.rows], weight[self.rows]
         while type(estimator) is Pipeline:
             self.steps.append(estimator)
             if len(estimator) > 1:
                 head = estimator[:-1]
-                with config_context(enable_metadata_routing=False):
+                with unrouted():
                     X = head.fit_transform(X, labels)
                 estimator.steps[:-1] = head.steps
             estimator = estimator[-1]
@@ -147,11 +146,6 @@ def _own_loss(learner: Learner, group: Any) -> float:
             f"{group!r} with {len(learner.y)} row(s): {error} Merge small groups, or "
             "use objective='risk'."
         ) from error
-
-
-def as_indexable(X: Any) -> Any:
-    """Return ``X`` in a container whose rows can be selected."""
-    return indexable(X)[0]
 
 
 def blended_proba(estimators: list[Any], mix: Array, X: Any, classes: Array) -> Array:

@@ -1,6 +1,5 @@
 """Calibration and refinement by group, beside the worst-case weights."""
 
-from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 
 from .._drawing import plain
 from ..metrics import group_report
-from ..metrics._group_report import _min_max_estimator
+from ..multidistribution._estimator import held_min_max
 from ._base import Display
 
 
@@ -48,8 +47,9 @@ class GroupCalibrationDisplay(Display):
 
         ``kwargs`` are as in :meth:`from_predictions`.
         """
-        with suppress(TypeError, ValueError):
-            kwargs.setdefault("model", _min_max_estimator(estimator))
+        fair = held_min_max(estimator)
+        if fair is not None and fair.over == "groups":
+            kwargs.setdefault("model", fair)
         return super().from_estimator(estimator, X, y, **kwargs)
 
     @classmethod

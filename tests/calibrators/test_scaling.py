@@ -180,6 +180,11 @@ def test_opposed_scores_warn_and_keep_the_temperature_positive():
     np.testing.assert_allclose(fitted.transform(proba), 1 / 3, atol=1e-4)
 
 
+def test_one_row_fits_quietly():
+    fitted = VectorScaling(classes=[0, 1, 2]).fit([[0.2, 0.3, 0.5]], [0])
+    assert fitted.transform([[0.2, 0.3, 0.5]])[0, 0] > 0.2
+
+
 def test_stopping_early_warns(monkeypatch):
     monkeypatch.setattr(_softmax_problem, "MAX_ITERATIONS", 1)
     y, proba = predictions()
