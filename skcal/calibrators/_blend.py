@@ -7,18 +7,37 @@ from .._scores import Array
 
 # Imaginary rows that only one candidate predicts. They keep a small sample from putting
 # all its weight on a lucky candidate, and they make the best blend unique.
-PRIOR_ROWS_UNCHANGED = 0.7
-PRIOR_ROWS_OTHER = 0.1
+PRIOR_ROWS_UNCHANGED = 1.0
+PRIOR_ROWS_OTHER = 0.3
 # A candidate below this share of the heaviest costs more time than it gains.
 LEAST_SHARE = 0.05
+LEAST_WEIGHT = 1e-3
+# The summed held-out gain, in nats, that luck alone gives a few candidates.
+LUCKY_GAIN = 2.0
 
 
 def blend_weights(likelihood: Array, weight: Array, unchanged: Array) -> Array:
     """Return convex weights for the columns of held-out true-class probabilities.
 
-    ``unchanged`` marks the candidates that leave the scores as they are.
+    ``unchanged`` marks the candidates that leave the scores as they are. The blend
+    falls back on them as far as its gain over them could be luck.
     """
     prior = np.where(unchanged, PRIOR_ROWS_UNCHANGED, PRIOR_ROWS_OTHER)
+    blend = likeliest_blend(likelihood, weight, prior)
+    # The unchanged scores cost no time, and even a little of them bounds the harm.
+    blend[~unchanged & (blend < LEAST_SHARE * blend.max())] = 0
+    blend /= blend.sum()
+    if unchanged.any():
+        fallback = unchanged / unchanged.sum()
+        gain = weight @ np.log((likelihood @ blend) / (likelihood @ fallback))
+        doubt = np.exp(-max(gain, 0) / LUCKY_GAIN)
+        blend += doubt * (fallback - blend)
+    blend[blend < LEAST_WEIGHT] = 0
+    return blend / blend.sum()
+
+
+def likeliest_blend(likelihood: Array, weight: Array, prior: Array) -> Array:
+    """Maximise the likelihood of the rows and of ``prior`` rows per candidate."""
     size = weight.sum() + prior.sum()
 
     def responsibility(log_blend: Array) -> tuple[Array, Array]:
@@ -46,7 +65,4 @@ def blend_weights(likelihood: Array, weight: Array, unchanged: Array) -> Array:
         method="trust-exact",
         options={"gtol": 1e-10, "max_trust_radius": 10},
     )
-    blend = np.exp(result.x)
-    # The unchanged scores cost nothing, and even a little of them bounds the harm.
-    blend[blend < np.where(unchanged, 1e-3, LEAST_SHARE * blend.max())] = 0
-    return blend / blend.sum()
+    return np.exp(result.x)

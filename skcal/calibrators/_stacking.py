@@ -126,7 +126,8 @@ def _fit_candidate(candidate: Any, sample: Sample) -> Any:
 
 def _predict_candidate(fitted: Any, scores: Scores, size: float) -> Array:
     if fitted == PASSTHROUGH:
-        return smooth(scores.proba(), size)
+        # A whole row's worth of smoothing would itself harm a model that rarely errs.
+        return smooth(scores.proba(), 20 * size)
     return fitted._predict(scores)
 
 

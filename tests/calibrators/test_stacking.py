@@ -31,12 +31,12 @@ def test_blend_equals_expectation_maximisation():
         generator.uniform(0.01, 1, (80, 3)),
         generator.uniform(1, 2, 80),
     )
-    prior = np.array([_blend.PRIOR_ROWS_UNCHANGED, *[_blend.PRIOR_ROWS_OTHER] * 2])
+    prior = np.array([1, 0.3, 0.3])
     blend = np.full(3, 1 / 3)
     for _ in range(3000):
         blend = blend * ((weight / (likelihood @ blend)) @ likelihood) + prior
         blend /= blend.sum()
-    ours = _blend.blend_weights(likelihood, weight, np.array([True, False, False]))
+    ours = _blend.likeliest_blend(likelihood, weight, prior)
     np.testing.assert_allclose(ours, blend, atol=1e-7)
 
 
@@ -96,7 +96,8 @@ def test_hard_labels_become_their_error_rates():
     mapped = (
         StackedCalibration().fit([0.0] * 1000 + [1.0] * 1000, y).transform([0.0, 1.0])
     )
-    np.testing.assert_allclose(mapped[:, 1], [0.1, 0.7], atol=0.02)
+    # Two standard errors of a rate over 1,000 rows.
+    np.testing.assert_allclose(mapped[:, 1], [0.1, 0.7], atol=0.03)
 
 
 def test_copies_of_a_row_share_a_fold():
