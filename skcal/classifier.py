@@ -21,7 +21,13 @@ from ._out_of_fold import (
     response_method_of,
 )
 from ._scores import Array
-from ._validation import check_option, choose_groups, group_of_each_row
+from ._validation import (
+    check_group_columns,
+    check_option,
+    choose_groups,
+    group_columns,
+    group_of_each_row,
+)
 from ._wrapping import (
     fit_arguments,
     mirror_input,
@@ -147,6 +153,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         calibrator = (
             StackedCalibration() if self.calibrator is None else self.calibrator
         )
+        self._group_columns = group_columns(groups)
         groups = group_of_each_row(groups, len(data.y))
         fit_params, split_params = self._route(data.weight, groups, params)
 
@@ -189,6 +196,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         methods that predict, and not even that if ``sensitive_column`` is set.
         """
         check_is_fitted(self)
+        check_group_columns(sensitive_features, self._group_columns)
         scores = class_scores(self.estimator_, X, self.response_method_, self.classes_)
         return calibrated_proba(
             self.calibrator_,

@@ -2,8 +2,10 @@
 
 from ._groups import (
     MAX_GROUPS,
+    check_group_columns,
     check_groups,
     choose_groups,
+    group_columns,
     group_of_each_row,
     read_groups,
     select_columns,
@@ -30,6 +32,7 @@ __all__ = [
     "check_classes",
     "check_column_names",
     "check_flag",
+    "check_group_columns",
     "check_groups",
     "check_integer",
     "check_labels",
@@ -43,6 +46,7 @@ __all__ = [
     "check_weights",
     "choose_groups",
     "encode_labels",
+    "group_columns",
     "group_of_each_row",
     "impossible_level",
     "read_groups",

@@ -85,6 +85,22 @@ def check_groups(
     )
 
 
+def group_columns(sensitive_features: Any) -> list[str]:
+    """Return the names of the columns of membership, if it has several named ones."""
+    keys = sensitive_features if isinstance(sensitive_features, dict) else ()
+    names = list(map(str, getattr(sensitive_features, "columns", keys)))
+    return names if len(names) > 1 else []
+
+
+def check_group_columns(sensitive_features: Any, fitted: list[str]) -> None:
+    """Refuse columns in another order than at fit, which name other intersections."""
+    if fitted and (given := group_columns(sensitive_features)) and given != fitted:
+        raise ValueError(
+            f"sensitive_features has the columns {given}, and had {fitted} in fit. "
+            "Pass the same columns in the same order."
+        )
+
+
 def group_of_each_row(sensitive_features: Any, n_rows: int) -> Array | None:
     """Check membership, if there is any, and return it in a form that can be split."""
     if sensitive_features is None:

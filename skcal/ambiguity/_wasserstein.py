@@ -34,6 +34,9 @@ class WassersteinBall(Ball):
     array([0.4, 0.6])
     """
 
+    # The groups that an aligned copy follows, so that a fold can narrow it again.
+    _groups: list[Any] | None = None
+
     def __init__(self, radius: float, distances: Any) -> None:
         self.radius = radius
         self.distances = distances
@@ -70,24 +73,28 @@ class WassersteinBall(Ball):
 
     def _for_groups(self, groups: Array) -> "WassersteinBall":
         table, labels = self.distances, groups.tolist()
+        if self._groups is not None:
+            index = pd.Index(self._groups, tupleize_cols=False)
+            table = pd.DataFrame(table, index, index)
         if isinstance(table, pd.DataFrame):
             rows, columns = (_positions(axis, labels) for axis in table.axes)
             if rows and columns:
-                table = table.iloc[rows, columns]
+                table = table.iloc[rows, columns].to_numpy()
             elif not all(isinstance(axis, pd.RangeIndex) for axis in table.axes):
                 raise ValueError(
                     "The index and the columns of distances must each name every "
                     f"group once. The groups are {labels}."
                 )
         aligned = copy(self)
-        aligned.distances = table
-        # With labels attached, the set can be narrowed to the groups of one fold.
-        index = pd.Index(labels, tupleize_cols=False)
-        aligned.distances = pd.DataFrame(aligned._matrix(len(labels)), index, index)
+        aligned.distances, aligned._groups = table, labels
+        aligned.distances = aligned._matrix(len(labels))
         return aligned
 
     def _matrix(self, n_groups: int | None = None) -> Array:
-        distances = np.atleast_1d(np.asarray(self.distances, dtype=np.float64))
+        table = self.distances
+        if isinstance(table, pd.DataFrame):
+            table = table.sort_index().sort_index(axis=1)
+        distances = np.atleast_1d(np.asarray(table, dtype=np.float64))
         size = len(distances) if n_groups is None else n_groups
         if distances.shape != (size, size):
             raise ValueError(

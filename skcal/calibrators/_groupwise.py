@@ -13,9 +13,11 @@ from .._parallel import run_parallel
 from .._scores import Array, Sample
 from .._validation import (
     check_flag,
+    check_group_columns,
     check_groups,
     check_number,
     check_option,
+    group_columns,
     read_groups,
 )
 from .._wrapping import count_rows
@@ -148,6 +150,7 @@ class GroupwiseCalibration(BaseCalibrator):
                 sensitive_features, count_rows(X), sample.rows
             )
             parts = [sample.take(rows) for rows in rows_by_group(codes)]
+        self._group_columns = group_columns(sensitive_features)
         self.pooled_calibrator_ = fit_nested(calibrator, sample)
         tasks = [
             (calibrator, part, group)
@@ -215,7 +218,13 @@ class GroupwiseCalibration(BaseCalibrator):
         self, sensitive_features: Any, n_rows: int
     ) -> Iterator[tuple[int, Array]]:
         """Yield the position in ``groups_`` and the rows of each group that has one."""
+        check_group_columns(sensitive_features, self._group_columns)
         groups, codes = read_groups(sensitive_features, n_rows)
+        if len(self.groups_) and np.size(groups[0]) != np.size(self.groups_[0]):
+            raise ValueError(
+                f"sensitive_features has {np.size(groups[0])} column(s), and had "
+                f"{np.size(self.groups_[0])} in fit. Pass the same columns."
+            )
         position = {group: index for index, group in enumerate(self.groups_.tolist())}
         unknown = [group for group in groups.tolist() if group not in position]
         if unknown and self.unknown_group != "pooled":

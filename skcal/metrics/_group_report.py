@@ -107,6 +107,12 @@ def group_report(
     sample, groups, codes = check_grouped(
         y_true, y_proba, sensitive_features, labels, sample_weight
     )
+    by_class = groups[codes].tolist() == sample.classes[sample.y].tolist()
+    if fair is not None and fair.over == "classes" and not by_class:
+        raise ValueError(
+            "A model fitted with over='classes' has weights only for classes. Pass "
+            "sensitive_features=y_true, or leave model out of the report."
+        )
     seed = check_seed(random_state)
     settings = loss, pinned(utility), calibrator, confidence
     tasks = [

@@ -129,6 +129,7 @@ class MinMaxEstimator(ProbabilityEstimator):
         with warnings_once() as caught:
             game = training.game(groups, codes, self.objective, self.n_jobs)
             saddle = game.play(ambiguity, self.tol, self.max_iter, verbose=self.verbose)
+            saddle = game.sharpen(saddle, ambiguity, self.tol, self.max_iter)
         self.estimators_ = training.estimators(saddle.blend)
         self.estimator_weights_ = saddle.blend.mix
         self.classes_ = learner.classes
@@ -150,6 +151,7 @@ class MinMaxEstimator(ProbabilityEstimator):
             and not any(
                 issubclass(each.category, ConvergenceWarning) for each in caught
             )
+            and upper - saddle.entropy > -GAP_ROUNDING
             # Cross-fitted steps, as in TargetEncoder, predict on other features.
             and abs(upper - saddle.blend.bound) <= GAP_ROUNDING
         )
@@ -209,7 +211,8 @@ class MultiDistributionCalibrator(MinMaxEstimator):
     ----------
     estimator : classifier or calibration map
         It needs ``predict_proba``, and a ``fit`` that takes ``sample_weight``. In a
-        pipeline the weights go to the final step.
+        pipeline the weights go to the final step. Q* comes from training losses, so
+        for a model that memorises, such as a forest, fit only its calibration map.
     ambiguity : AmbiguitySet, default=None
         The mixtures to guard against. None is ``Simplex()``: the worst group.
     loss : {"log", "brier"}, default="log"
@@ -236,7 +239,8 @@ class MultiDistributionCalibrator(MinMaxEstimator):
     groups_ : ndarray of shape (n_groups,)
         The sorted groups; tuples for several columns; positions for ``over="rows"``.
     group_weights_ : ndarray of shape (n_groups,)
-        Q*, the mixture of largest entropy. It is accurate to about ``sqrt(tol)``.
+        Q*, a mixture whose entropy is within the gap of the largest. Where groups are
+        alike, quite different mixtures come that close.
     group_shares_ : ndarray of shape (n_groups,)
         The observed mixture.
     group_losses_ : ndarray of shape (n_groups,)
@@ -316,7 +320,8 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         y : array-like of shape (n_samples,)
             Labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights, which count as repeated rows.
+            Weights, which count as repeated rows. A pipeline's earlier steps get them
+            only by requesting them through metadata routing.
         sensitive_features : array-like or DataFrame, default=None
             The group of each row. Several columns give their intersections.
 

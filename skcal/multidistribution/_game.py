@@ -6,7 +6,7 @@ method picks the weights of the next fit.
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,9 @@ STEP = 0.999
 # that fell short. While steps deliver, the part left out shrinks tenfold each time.
 FIRST_AIM, CAUTIOUS_AIM = 0.9, 0.6
 DELIVERED = 0.85
+FEW_GROUPS, SHARPENING_FITS = 10, 8
+# cvxpy's solver resolves no less than this.
+SMALLEST_GAP = 1e-7
 
 
 class Blend(NamedTuple):
@@ -74,6 +77,7 @@ class Game:
         self.cuts: list[Array] = []
         self.offsets: list[float] = []
         self.fitted_at: list[Array] = []
+        self.n_fits = 0
 
     def group_means(self, row_values: Array) -> Array:
         """Return the weighted mean of each group."""
@@ -140,6 +144,25 @@ class Game:
             weights = centre + STEP * (target - centre)
         return saddle
 
+    def sharpen(
+        self, saddle: Saddle, ambiguity: AmbiguitySet, tol: float, max_iter: int
+    ) -> Saddle:
+        """Spend a few more fits on Q*, which a small gap alone leaves loose.
+
+        The entropy is flat at its peak. Only with few groups do a few fits help.
+        """
+        spare = min(SHARPENING_FITS, max_iter - saddle.n_fits)
+        goal, before = max(tol / 1000, SMALLEST_GAP), self.n_fits
+        few = self.learner.exact and 1 < len(self.shares) <= FEW_GROUPS
+        if ambiguity._is_pooled() or not (
+            few and spare > 1 and goal < saddle.gap <= tol
+        ):
+            return saddle
+        again = self.play(ambiguity, goal, spare)
+        simpler = len(again.blend.mix) <= len(saddle.blend.mix)
+        best = again if simpler and again.gap < saddle.gap else saddle
+        return replace(best, n_fits=saddle.n_fits + self.n_fits - before)
+
     def _fit(self, weights: Array, best: Blend | None) -> None:
         if any(weights is each for each in self.fitted_at):
             return
@@ -150,6 +173,7 @@ class Game:
         start = None if best is None else best.members[best.mix.argmax()]
         self._add_cut(self.learner.fit(row_weight, start))
         self.fitted_at.append(weights)
+        self.n_fits += 1
 
     def _add_cut(self, member: Any) -> None:
         losses = self.group_means(self.learner.row_losses(member))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from .._scores import Array
@@ -15,6 +16,7 @@ from ._learners import ModelLearner
 
 # The default solver stops some 1e-5 above the least loss, too near tol for a proof.
 EXACT_SETTINGS = {"solver": "newton-cg", "tol": 1e-7, "max_iter": 200}
+MOST_LOSS_LEFT = 1e-6
 
 
 def is_ridge_logistic(estimator: Any, loss: Loss) -> bool:
@@ -59,10 +61,8 @@ class LogisticLearner(ModelLearner):
         return super().row_losses(self.fitted_estimator(member))
 
     def penalty(self, member: Array) -> float:
-        if getattr(self.estimator, "penalty", "l2") is None:
-            return 0.0
         coef = member.reshape(len(self.template.coef_), -1)[:, :-1]
-        return float(np.square(coef).sum() / (2 * self.estimator.C * self.weight.sum()))
+        return float(self._ridge() * np.square(coef).sum() / 2)
 
     def fitted_estimator(self, member: Array) -> LogisticRegression:
         model = deepcopy(self.template)
@@ -79,8 +79,41 @@ class LogisticLearner(ModelLearner):
     def _fit_exactly(self, model: LogisticRegression, weight: Array) -> None:
         X = self.X if sparse.issparse(self.X) else np.asarray(self.X)
         model.set_params(**EXACT_SETTINGS, verbose=0)
-        # These settings are not the user's, so failing with them only voids the proof.
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            model.fit(X.astype(np.float64, copy=False), self.labels, weight)
-        self.exact &= not any("converge" in str(each.message) for each in caught)
+        X = X.astype(np.float64, copy=False)
+        # The solver's own verdict depends on the units of the features.
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model.fit(X, self.labels, weight)
+        if self._loss_left(model, X, weight) > MOST_LOSS_LEFT:
+            self.exact = False
+            warnings.warn(
+                "LogisticRegression did not reach its least loss, so Q* may be wrong "
+                "and the gap proves nothing. Put a StandardScaler in front of it.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+
+    def _loss_left(self, model: LogisticRegression, X: Any, weight: Array) -> float:
+        """Return the most that a Newton step on one centred feature would gain."""
+        share = weight[:, None] / weight.sum()
+        columns = slice(-len(model.coef_), None)
+        proba = model.predict_proba(X)[:, columns]
+        residual = share * (proba - np.eye(len(self.classes))[self.y, columns])
+        variance = share * proba * (1 - proba)
+        ridge = self._ridge()
+        slope = X.T @ residual + ridge * model.coef_.T
+        squares = (X.power(2) if sparse.issparse(X) else X**2).T @ variance
+        curvature = squares * (1 + 1e-12) + ridge + np.finfo(float).tiny
+        if model.fit_intercept:
+            first = X.T @ variance
+            mean = first / np.maximum(variance.sum(axis=0), np.finfo(float).tiny)
+            slope, curvature = (
+                slope - mean * residual.sum(axis=0),
+                curvature - mean * first,
+            )
+        return float((slope**2 / (2 * curvature)).max())
+
+    def _ridge(self) -> float:
+        if getattr(self.estimator, "penalty", "l2") is None:
+            return 0.0
+        return float(1 / (self.estimator.C * self.weight.sum()))

@@ -58,6 +58,9 @@ def choose_candidate(
     covariance = (
         held_out.products[seen] / size[:, None] - means[:, None] * means[..., None]
     )
+    # One row's worth of the typical spread: a tiny group cannot show its own.
+    typical = np.average(covariance, axis=0, weights=size[:, 0])
+    covariance += (typical - covariance) / (size[:, None] + 1)
     spectrum, basis = np.linalg.eigh(covariance / size[:, None])
     # Unlike other roots, the symmetric one does not jump when rounding changes.
     root = (basis * np.sqrt(np.maximum(spectrum, 0))[:, None]) @ basis.transpose(

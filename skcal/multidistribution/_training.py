@@ -4,13 +4,21 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from .._parallel import run_parallel
 from .._scores import PROBA_FLOOR, Array
 from .._validation import check_groups, check_labels, check_length, check_weights
-from .._wrapping import count_rows, final_step, take_rows, unrouted, weight_keyword
+from .._wrapping import (
+    count_rows,
+    final_step,
+    routing_enabled,
+    take_rows,
+    unrouted,
+    weight_keyword,
+)
 from ..calibrators import BaseCalibrator
 from ..calibrators._groupwise import NESTED, GroupwiseCalibration, rows_by_group
 from ..losses import Loss
@@ -34,6 +42,11 @@ def check_estimator(estimator: Any) -> None:
             "estimator must be a classifier instance with predict_proba, or a "
             f"calibration map; got {estimator!r}. For a model that gives only margins, "
             "use RecalibratedClassifier(model, MultiDistributionCalibrator(map))."
+        )
+    if isinstance(final_step(estimator), FrozenEstimator):
+        raise TypeError(
+            "A frozen estimator cannot be refitted to weights. Use "
+            "RecalibratedClassifier(frozen, MultiDistributionCalibrator(map))."
         )
     weight_keyword(estimator)
     if isinstance(final_step(estimator), GroupwiseCalibration):
@@ -88,8 +101,7 @@ class Training:
             self.steps.append(estimator)
             if len(estimator) > 1:
                 head = estimator[:-1]
-                with unrouted():
-                    X = head.fit_transform(X, labels)
+                X = _fit_head(head, X, labels, weight)
                 estimator.steps[:-1] = head.steps
             estimator = estimator[-1]
         if is_map(estimator):
@@ -135,6 +147,16 @@ class Training:
                 fitted = Pipeline(**pipeline.get_params(deep=False) | {"steps": steps})
             estimators.append(fitted)
         return estimators
+
+
+def _fit_head(head: Pipeline, X: Any, labels: Array, weight: Array) -> Any:
+    """Fit a pipeline's earlier steps, with the weights if any requests them."""
+    if routing_enabled() and head.get_metadata_routing().consumes(
+        "fit_transform", ["sample_weight"]
+    ):
+        return head.fit_transform(X, labels, sample_weight=weight)
+    with unrouted():
+        return head.fit_transform(X, labels)
 
 
 def _own_loss(learner: Learner, group: Any) -> float:

@@ -82,7 +82,7 @@ class RobustnessDisplay(Display):
         n_jobs : int, default=None
             Workers for the fits.
         **kwargs
-            As in :meth:`from_predictions`.
+            As in :meth:`from_predictions`; ``loss`` defaults to the estimator's.
 
         Returns
         -------
@@ -117,6 +117,7 @@ class RobustnessDisplay(Display):
                 proba[radius] = HeldOutScores.of_folds(
                     model, data, splits, classes, "predict_proba", params, n_jobs, False
                 ).scores
+        kwargs.setdefault("loss", parameters[key.replace("ambiguity", "loss")])
         return cls.from_predictions(
             data.y[rows],
             proba,
