@@ -1,17 +1,15 @@
-"""What every skcal estimator's ``fit`` shares: atomicity, saved format, progress."""
+"""What every skcal estimator's ``fit`` shares: atomicity, progress, derived methods."""
 
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from ._saving import FORMAT_VERSION, Saveable
 from ._scores import PROBA_FLOOR, Array
-
-# Raise this when fitted attributes change meaning, and migrate in __setstate__.
-FORMAT_VERSION = 1
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -49,7 +47,7 @@ def progress(
     return tqdm(steps, desc=description, total=total)
 
 
-class ProbabilityEstimator(ClassifierMixin, TransformerMixin, BaseEstimator):
+class ProbabilityEstimator(ClassifierMixin, TransformerMixin, Saveable):
     """A classifier and transformer whose other methods follow from ``predict_proba``.
 
     Subclasses define ``fit``, which sets ``classes_``, and ``predict_proba``.
@@ -92,12 +90,3 @@ class ProbabilityEstimator(ClassifierMixin, TransformerMixin, BaseEstimator):
     @staticmethod
     def _log(proba: Array) -> Array:
         return np.log(np.maximum(proba, PROBA_FLOOR))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        saved = state.get("_format_version", FORMAT_VERSION)
-        if saved > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {saved}, and this "
-                f"skcal reads formats up to {FORMAT_VERSION}. Upgrade skcal."
-            )
-        super().__setstate__(state)

@@ -12,6 +12,7 @@ LAYERS = [
     "_scores",
     "_validation",
     "losses",
+    "_saving",
     "_fitting",
     "_parallel",
     "_wrapping",

@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from .._saving import Saveable
 from .._scores import Array
 from ._solve import as_distribution, solve
 
 SHORTCUTS = ("worst_case", "_worst_case", "_is_pooled", "_surely_holds")
 
 
-class AmbiguitySet(BaseEstimator):
+class AmbiguitySet(Saveable):
     """Base class of convex sets of mixture weights.
 
     A subclass defines ``constraints``. Like an estimator, it stores the arguments of

@@ -80,7 +80,7 @@ class WassersteinBall(Ball):
             rows, columns = (_positions(axis, labels) for axis in table.axes)
             if rows and columns:
                 table = table.iloc[rows, columns].to_numpy()
-            elif not all(isinstance(axis, pd.RangeIndex) for axis in table.axes):
+            elif any(list(axis) != list(range(len(axis))) for axis in table.axes):
                 raise ValueError(
                     "The index and the columns of distances must each name every "
                     f"group once. The groups are {labels}."

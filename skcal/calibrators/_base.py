@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._fitting import FORMAT_VERSION, ProbabilityEstimator, atomic_fit
+from .._fitting import ProbabilityEstimator, atomic_fit
+from .._saving import FORMAT_VERSION
 from .._scores import BLOCK_ENTRIES, PROBA_FLOOR, Array, Sample, Scores
 from .._validation import (
     check_column_names,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._fitting import FORMAT_VERSION
+from .._saving import FORMAT_VERSION
 from .._scores import Array, Sample
 from .._validation import check_scores
 from .._wrapping import align_columns, take_rows, unrouted, weight_keyword

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
+from .._saving import Saveable
 from .._scores import Array, Sample, row_dots
 
 
-class Utility(BaseEstimator, ABC):
+class Utility(Saveable, ABC):
     """A utility, or a family of them, as the user states it."""
 
     @abstractmethod

@@ -1,0 +1,105 @@
+"""Write the saved estimators and the list of public signatures that the tests pin.
+
+Run ``python -m tests.saved.write`` after adding an estimator, a public name or a format
+version. It never overwrites a saved estimator: those must load in every later release.
+"""
+
+import inspect
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import skops.io
+
+import skcal
+from skcal import ambiguity, utilities
+from skcal._saving import FORMAT_VERSION
+from tests.public import CLASSES, MODULES, build, predict, sites, takes
+from tests.simulate import predictions
+
+FOLDER = Path(__file__).parent
+SIGNATURES = FOLDER / "signatures.txt"
+
+
+def estimators():
+    """Return every estimator by default, and the settings that save other state."""
+    # Wrappers hold maps, since another library's pickles follow that library's rules.
+    every = {name: build(name) for name in CLASSES}
+    family = utilities.Union(
+        [
+            "combined",
+            utilities.DCG(),
+            utilities.Linear(pd.Series([1, 0, -1], list("cab"))),
+            utilities.RandomLinear(2),
+            utilities.RandomRank(2),
+            utilities.RandomDecision(2),
+        ]
+    )
+    costs = utilities.Decision(
+        pd.DataFrame({"wait": [9, 5, 0], "act": [1, 2, 3]}, list("cba"))
+    )
+    return every | {
+        "platt": skcal.TemperatureScaling(fit_intercept=True),
+        "class_splines": skcal.SplineScaling(per_class=True),
+        "strict_isotonic": skcal.IsotonicCalibration(per_class=False, strict=True),
+        "distinct_cells": skcal.HistogramBinning(strategy="distinct"),
+        "patched_family": skcal.UtilityPatching(utility=family, tol=0.015),
+        "euclidean_costs": skcal.UtilityPatching(
+            utility=costs, init="passthrough", update="euclidean"
+        ),
+        "transport_minmax": skcal.MultiDistributionCalibrator(
+            skcal.VectorScaling(),
+            ambiguity=ambiguity.WassersteinBall(0.1, pd.DataFrame(1 - np.eye(2))),
+        ),
+        "blended_minmax": skcal.MultiDistributionCalibrator(
+            skcal.IsotonicCalibration(), ambiguity=ambiguity.KLBall(0.01), tol=1e-2
+        ),
+    }
+
+
+def fit(model, n_rows=400):
+    y, proba = predictions(n_rows)
+    groups = {"sensitive_features": sites(n_rows)}
+    by_group = takes(model.fit, "sensitive_features")
+    return model.fit(
+        proba.round(3), np.array(["a", "b", "c"])[y], **groups if by_group else {}
+    )
+
+
+def signatures():
+    """Yield a line for every public name, and for each public method of a class."""
+
+    def line(name, function):
+        parameters = inspect.signature(function).parameters.values()
+        bare = [p.replace(annotation=inspect.Parameter.empty) for p in parameters]
+        return f"{name}{inspect.Signature(bare)}"
+
+    for module in MODULES:
+        for name in module.__all__:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            yield line(path, value)
+            if module is not skcal and name in skcal.__all__:
+                continue
+            for method, member in (
+                inspect.getmembers(value) if inspect.isclass(value) else ()
+            ):
+                ours = str(getattr(member, "__module__", "")).startswith("skcal")
+                if ours and not method.startswith("_") and inspect.isroutine(member):
+                    yield line(f"{path}.{method}", member)
+
+
+def main():
+    SIGNATURES.write_text("".join(f"{line}\n" for line in signatures()))
+    folder = FOLDER / f"format_{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    scores = predictions(20, seed=1)[1]
+    for name, model in estimators().items():
+        if not (path := folder / f"{name}.pkl").exists():
+            path.write_bytes(pickle.dumps(fit(model)))
+            skops.io.dump(model, path.with_suffix(".skops"), compression=8)
+            np.save(path.with_suffix(".npy"), [scores, predict(model, scores)])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""Programs keep working, and saved estimators keep loading."""
+
+import inspect
+import io
+import pickle
+
+import joblib
+import numpy as np
+import pytest
+import skops.io
+from sklearn.linear_model import LogisticRegression
+
+import skcal
+from skcal._saving import FORMAT_VERSION
+from tests.public import MODULES, predict
+from tests.saved.write import FOLDER, SIGNATURES, estimators, fit, signatures
+from tests.simulate import predictions
+
+pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
+NEW = predictions(20, seed=1)[1]
+
+
+def from_skops(data):
+    types = skops.io.get_untrusted_types(data=data)
+    assert all(name.startswith(("skcal.", "numpy.dtype")) for name in types), types
+    return skops.io.loads(data, trusted=types)
+
+
+def test_public_names_and_signatures_are_as_released():
+    assert list(signatures()) == SIGNATURES.read_text().splitlines()
+
+
+@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
+def test_every_public_object_has_an_example(module):
+    lacking = [
+        n for n in module.__all__ if ">>>" not in inspect.getdoc(getattr(module, n))
+    ]
+    assert not lacking
+
+
+@pytest.mark.parametrize("name", estimators())
+def test_round_trips_predict_identically(name):
+    model, buffer = fit(estimators()[name]), io.BytesIO()
+    joblib.dump(model, buffer)
+    for loaded in (
+        pickle.loads(pickle.dumps(model)),
+        joblib.load(io.BytesIO(buffer.getvalue())),
+        from_skops(skops.io.dumps(model)),
+    ):
+        np.testing.assert_array_equal(predict(loaded, NEW), predict(model, NEW))
+    assert (FOLDER / f"format_{FORMAT_VERSION}" / f"{name}.pkl").exists()
+
+
+def test_a_whole_model_over_intersections_survives_skops():
+    y, X = predictions(400)
+    groups = np.column_stack([X[:, 0] > 0.3, X[:, 1] > 0.3])
+    fair = skcal.MultiDistributionCalibrator(LogisticRegression())
+    model = skcal.RecalibratedClassifier(fair, cv=2).fit(
+        X, y, sensitive_features=groups
+    )
+    loaded = from_skops(skops.io.dumps(model))
+    np.testing.assert_array_equal(loaded.predict_proba(NEW), model.predict_proba(NEW))
+    assert loaded.estimator_.groups_.tolist() == model.estimator_.groups_.tolist()
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(FOLDER.glob("format_*/*.npy")),
+    ids=lambda p: f"{p.parent.name}/{p.stem}",
+)
+def test_estimators_saved_by_a_release_still_load(path):
+    scores, expected = np.load(path)
+    for model in (
+        pickle.loads(path.with_suffix(".pkl").read_bytes()),
+        from_skops(path.with_suffix(".skops").read_bytes()),
+    ):
+        np.testing.assert_allclose(predict(model, scores), expected, atol=1e-10)
+        assert model.get_params()
+        assert model.classes_.tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in estimators() if name in skcal.__all__]
+)
+def test_no_training_rows_are_saved(name):
+    n_rows = 6000
+    assert len(pickle.dumps(fit(estimators()[name], n_rows))) < 4 * n_rows
+
+
+def test_a_newer_format_is_refused():
+    model = fit(skcal.TemperatureScaling())
+    model._format_version += 1
+    with pytest.raises(ValueError, match="Upgrade skcal"):
+        pickle.loads(pickle.dumps(model))
