@@ -153,6 +153,7 @@ def test_weights_reach_the_final_step_or_raise():
             wrap(make_pipeline(KNeighborsClassifier())).fit(X, Y, WEIGHT)
 
 
+@pytest.mark.filterwarnings(r"ignore:Q\* rests on")
 def test_routing_gives_the_same_fit_and_respects_requests():
     fair = MultiDistributionCalibrator(VectorScaling())
     metadata = {"sample_weight": WEIGHT, "groups": SITE, "sensitive_features": SITE % 2}

@@ -64,7 +64,7 @@ def fit_netcal(method: str, proba: np.ndarray, y: np.ndarray) -> Predict:
     proba, y = with_every_class(proba.astype(np.float64, copy=False), y)
     if proba.shape[1] > 2:
         model.fit(proba, y)
-        return model.transform
+        return lambda new: model.transform(new.astype(np.float64, copy=False))
     model.fit(proba[:, 1], y)
     return lambda new: np.outer(model.transform(new[:, 1]), [-1, 1]) + np.array([1, 0])
 

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
+from scipy.linalg import get_blas_funcs
 from sklearn.exceptions import ConvergenceWarning
 
 from .._scores import NARROW, Array, Sample, Scores, softmax_inplace
@@ -51,12 +52,25 @@ class _Full(_Diagonal):
 
     def logits(self, features: Array, coef: Array) -> Array:
         by_column = features.shape[1] < NARROW
-        logits = (coef @ features.T).T if by_column else features @ coef.T
+        logits = (
+            _product(features, coef.T) if by_column else _product(coef, features.T).T
+        )
         logits += features
         return logits
 
     def adjoint(self, features: Array, rows: Array, power: int = 1) -> Array:
-        return rows.T @ (features if power == 1 else features**power)
+        return _product((features if power == 1 else features**power).T, rows).T
+
+
+def _product(left: Array, right: Array) -> Array:
+    """Return ``left @ right``, stored by column, from the BLAS that L-BFGS-B uses.
+
+    NumPy and SciPy each ship one, and taking turns makes their idle threads compete.
+    """
+    gemm = get_blas_funcs("gemm", (left, right))
+    flip_a, flip_b = not left.flags.f_contiguous, not right.flags.f_contiguous
+    a, b = left.T if flip_a else left, right.T if flip_b else right
+    return gemm(1, a, b, trans_a=flip_a, trans_b=flip_b)
 
 
 class _LinearMap(BaseCalibrator):

@@ -11,10 +11,10 @@ and ``bias`` flattened, and zero is the identity map.
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from .._scores import (
@@ -28,8 +28,8 @@ from .._scores import (
 )
 from ..losses import LOG_LOSS, Loss
 from ._base import WeightedProblem
+from ._descent import MAX_ITERATIONS, Coordinates, descend, pool, split, whiten
 
-MAX_ITERATIONS = 2000
 # Near a bound L-BFGS-B can stall on stale curvature, which a fresh start clears.
 MAX_STARTS = 4
 
@@ -116,7 +116,10 @@ class SoftmaxProblem(WeightedProblem):
             by_bias += np.einsum("ij->j", residual)
         penalty_gradient = self._penalty_gradient(parameters)
         value += 0.5 * np.einsum("i,i", parameters, penalty_gradient)
-        return float(value), self._join(by_coef, by_bias) + penalty_gradient
+        gradient = np.append(
+            pool(by_coef, len(self.design.ridge)), by_bias[: self.n_bias]
+        )
+        return float(value), gradient + penalty_gradient
 
     def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:
         share = weight / weight.sum()
@@ -125,7 +128,14 @@ class SoftmaxProblem(WeightedProblem):
         # L-BFGS-B also gives up, harmlessly, once rounding hides any further gain.
         close, self.n_iter = max(100 * self._tolerance(), 1e-7), 0
         for _ in range(MAX_STARTS):
-            parameters, left = self._descend(parameters, share, loss)
+            parameters, left, n_iter = descend(
+                partial(self.objective, share=share, loss=loss),
+                parameters,
+                self._coordinates(parameters, share),
+                self.design.lowest_coef,
+                self._tolerance(),
+            )
+            self.n_iter += n_iter
             if left < close or self.n_iter >= MAX_ITERATIONS:
                 break
         if not left < close:
@@ -136,58 +146,6 @@ class SoftmaxProblem(WeightedProblem):
                 stacklevel=2,
             )
         return parameters
-
-    def _descend(self, origin: Array, share: Array, loss: Loss) -> tuple[Array, float]:
-        """Run L-BFGS-B; return where it ends and the loss that seems left to gain."""
-        size = len(origin)
-        scale, centre = self._preconditioner(origin, share)
-        n_coef, lowest = self.design.ridge.size, self.design.lowest_coef
-        lower = np.full(size, -np.inf)
-        if lowest is not None:
-            lower[:n_coef] = (lowest - origin[:n_coef]) / scale[:n_coef]
-
-        def parameters_at(point: Array) -> Array:
-            step = point * scale
-            coef, bias = self._split(step)
-            bias -= (centre * coef).sum(axis=1)[: self.n_bias]
-            return origin + step
-
-        # In these coordinates the curvature is near 1, so half the squared gradient
-        # estimates how much loss is left to gain.
-        left = np.inf
-
-        def scaled_objective(point: Array) -> tuple[float, Array]:
-            nonlocal left
-            value, gradient = self.objective(parameters_at(point), share, loss)
-            by_coef, by_bias = self._split(gradient)
-            if self.n_bias:
-                by_coef -= self._pool(centre * by_bias[:, None])
-            gradient *= scale
-            left = 0.5 * np.square(np.minimum(gradient, point - lower)).sum()
-            return value, gradient
-
-        tolerance = self._tolerance()
-
-        def stop_when_close(_: Array) -> None:
-            if left < tolerance:
-                raise StopIteration
-
-        result = minimize(
-            scaled_objective,
-            np.zeros(size),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=None if lowest is None else Bounds(lower, np.inf),
-            callback=stop_when_close,
-            options={
-                "maxiter": MAX_ITERATIONS,
-                "maxcor": 30 if size < 5000 else 8,
-                "ftol": 0,
-                "gtol": 1e-12,
-            },
-        )
-        self.n_iter += max(1, result.nit)
-        return parameters_at(result.x), left
 
     def is_separated(self, parameters: Array) -> bool:
         """Tell whether the true class has the majority in every row."""
@@ -204,8 +162,8 @@ class SoftmaxProblem(WeightedProblem):
             return 1e-7 if self.dtype is np.float32 else 1e-9
         return 1e-17 if self.sample.size * self.sample.n_classes < 2e4 else 1e-11
 
-    def _preconditioner(self, parameters: Array, share: Array) -> tuple[Array, Array]:
-        """Return each parameter's scale, and the feature means that biases absorb."""
+    def _coordinates(self, parameters: Array, share: Array) -> Coordinates:
+        """Estimate each class's curvature from its features' means and variances."""
         n_classes, design = self.sample.n_classes, self.design
         first, second = np.zeros((2, n_classes, design.ridge.shape[1]))
         total = np.zeros(n_classes)
@@ -220,13 +178,19 @@ class SoftmaxProblem(WeightedProblem):
             second += design.adjoint(features, variance, power=2)
             total += np.einsum("ij->j", variance)
         least = 1e-3 / self.sample.size
-        centre = np.zeros_like(first)
+        centre, spike = np.zeros_like(first), np.zeros_like(design.ridge)
         if design.bias_ridge is not None:
-            total += 2 * design.bias_ridge + least
-            centre = first / total[:, None]
-        curvature = self._join(np.maximum(second - centre * first, 0), total)
-        curvature[: design.ridge.size] += 2 * design.ridge.ravel() + least
-        return curvature**-0.5, centre
+            by_bias = total + 2 * design.bias_ridge + least
+            centre = first / by_bias[:, None]
+            if design.lowest_coef is None and len(spike) > 1:
+                # What a penalised bias cannot absorb couples all a class's features.
+                spike = first * np.sqrt(1 / (total + least) - 1 / by_bias)[:, None]
+            total = by_bias
+        spread = pool(second - centre * first, len(spike)) - spike**2
+        common, scale = whiten(np.maximum(spread, 0) + 2 * design.ridge + least, spike)
+        return Coordinates(
+            common, np.append(scale, total[: self.n_bias] ** -0.5), centre
+        )
 
     def _blocks(self) -> Iterator[tuple[slice, Any]]:
         if self.kept is not None:
@@ -249,16 +213,7 @@ class SoftmaxProblem(WeightedProblem):
         return np.concatenate([by_coef.ravel(), by_bias])
 
     def _split(self, parameters: Array) -> tuple[Array, Array]:
-        """Return views of the coefficients and the biases."""
-        ridge = self.design.ridge
-        return parameters[: ridge.size].reshape(ridge.shape), parameters[ridge.size :]
-
-    def _pool(self, by_class: Array) -> Array:
-        shared = len(self.design.ridge) == 1
-        return by_class.sum(axis=0, keepdims=True) if shared else by_class
-
-    def _join(self, by_coef: Array, by_bias: Array) -> Array:
-        return np.concatenate([self._pool(by_coef).ravel(), by_bias[: self.n_bias]])
+        return split(parameters, self.design.ridge.shape)
 
 
 def _loss_and_residual(
