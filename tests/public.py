@@ -6,6 +6,7 @@ from importlib import import_module
 import numpy as np
 
 import skcal
+from skcal.ambiguity import ChiSquareBall, Simplex
 
 MODULES = [
     import_module(f"skcal{suffix}")
@@ -42,6 +43,14 @@ def build(name, **params):
     if name == "ChainedCalibration":
         return cls([skcal.SplineScaling(), skcal.VectorScaling()], **params)
     return cls(**params) if name in MAPS else cls(skcal.VectorScaling(**params))
+
+
+def build_quick(name, **params):
+    """Make an estimator with fewer inner folds, for suites that fit it many times."""
+    model = build(name, **params)
+    if takes(type(model), "ambiguities"):
+        model.set_params(ambiguities=[ChiSquareBall(0), Simplex()])
+    return model.set_params(cv=2) if takes(type(model), "cv") else model
 
 
 def takes(function, name):

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import RidgeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import validate_data
 
 import skcal
 from skcal._validation import check_labels, check_scores, check_weights
-from tests.public import MAPS, build
+from tests.public import MAPS, build_quick
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:The calibration rows are perfectly separable"),
@@ -42,11 +42,12 @@ def from_features(name):
     subclass = type(f"{name}FromFeatures", (FromFeatures, getattr(skcal, name)), {})
     subclass.__module__ = __name__
     globals()[subclass.__name__] = subclass
-    return subclass(**build(name).get_params(deep=False))
+    return subclass(**build_quick(name).get_params(deep=False))
 
 
 def exact_model():
-    return LogisticRegression(solver="newton-cg", tol=1e-12)
+    """A closed form, so that weights equal repeated rows to the last digits."""
+    return RidgeClassifier(solver="cholesky", fit_intercept=False)
 
 
 ON_FEATURES = {name: from_features(name) for name in MAPS}
@@ -64,4 +65,4 @@ def test_maps_on_features(name):
 
 @pytest.mark.parametrize("name", MAPS)
 def test_maps_inside_the_wrapper(name):
-    assert_passes(skcal.RecalibratedClassifier(exact_model(), build(name), cv=2))
+    assert_passes(skcal.RecalibratedClassifier(exact_model(), build_quick(name), cv=2))

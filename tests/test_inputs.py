@@ -20,7 +20,7 @@ from sklearn.frozen import FrozenEstimator
 import skcal
 from skcal import metrics, model_selection
 from skcal.utilities import Decision
-from tests.public import CLASSES, MAPS, METRICS, build, predict, sites, takes
+from tests.public import CLASSES, MAPS, METRICS, build_quick, predict, sites, takes
 from tests.simulate import log_loss, predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
@@ -58,7 +58,7 @@ def fitted(name, scores, y, weight=None, groups=None, classes=None, **params):
     if name == "RecalibratedClassifier":
         model = CLASSES[name](FrozenEstimator(echo(y, classes)), skcal.VectorScaling())
     else:
-        model = build(name, classes=classes, **params)
+        model = build_quick(name, classes=classes, **params)
     metadata = {}
     if takes(model.fit, "sensitive_features"):
         metadata["sensitive_features"] = sites(len(y)) if groups is None else groups
@@ -472,7 +472,7 @@ def test_bad_scores_are_refused_at_prediction(name):
 @pytest.mark.parametrize("name", ON_SCORES)
 @pytest.mark.filterwarnings("ignore:.*got no groups")
 def test_an_interrupted_fit_leaves_the_estimator_as_it_was(name, monkeypatch):
-    unfitted, model = build(name), fitted(name, PROBA, Y)
+    unfitted, model = build_quick(name), fitted(name, PROBA, Y)
 
     def interrupt(*args, **kwargs):
         raise KeyboardInterrupt

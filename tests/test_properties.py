@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from skcal.metrics import utility_calibration_error
 from tests import brute_force
-from tests.public import MAPS, build
+from tests.public import MAPS, build_quick
 from tests.simulate import predictions
 
 pytestmark = [
@@ -40,7 +40,7 @@ def awkward(draw):
 
 def mapped(name, proba, y, new, weight=None, classes=None):
     classes = range(proba.shape[1]) if classes is None else classes
-    return build(name, classes=classes).fit(proba, y, weight).predict_proba(new)
+    return build_quick(name, classes=classes).fit(proba, y, weight).predict_proba(new)
 
 
 @every_map

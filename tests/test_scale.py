@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 import skcal
 from skcal import metrics
 from skcal.utilities import RandomLinear, RandomRank
-from tests.public import MAPS, build, sites
+from tests.public import MAPS, build_quick, sites
 from tests.simulate import predictions
 
 Y, PROBA = predictions(300)
@@ -82,7 +82,7 @@ def test_a_dask_cluster_does_the_work_and_gives_the_serial_result(job, cluster, 
 @pytest.mark.parametrize("name", MAPS)
 @pytest.mark.filterwarnings("ignore:GroupwiseCalibration got no groups")
 def test_threads_may_share_a_fitted_map(name):
-    model = build(name).fit(PROBA, Y)
+    model = build_quick(name).fit(PROBA, Y)
     state, batches = joblib.hash(model), np.array_split(PROBA, 30)
     with ThreadPoolExecutor(4) as pool:
         outputs = list(pool.map(model.predict_proba, batches))
