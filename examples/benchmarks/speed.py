@@ -167,7 +167,10 @@ def growth() -> None:
         "temperature": skcal.TemperatureScaling().fit,
         "vector": skcal.VectorScaling().fit,
         "Dirichlet": skcal.DirichletCalibration().fit,
-        "patching": skcal.UtilityPatching().fit,
+        "patching, default": skcal.UtilityPatching().fit,
+        # By default more rows reveal smaller faults, which take more patches.
+        "patching, 10 patches": skcal.UtilityPatching(tol=0, max_iter=10).fit,
+        "stack": skcal.StackedCalibration().fit,
         "combined UC": lambda proba, y: utility_calibration_error(y, proba),
     }
     costs = {name: [] for name in works}

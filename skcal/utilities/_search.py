@@ -11,6 +11,7 @@ from .._parallel import run_parallel
 from .._scores import Array, Sample
 from ._base import Family, Member, chunk_size
 from ._intervals import Interval, Ordering, residuals, worst_interval
+from ._ranking import HEAD
 
 
 class Finding(NamedTuple):
@@ -92,7 +93,8 @@ def _scan_unless_bounded(
     bounds = np.atleast_2d(family.bounds(sample, outcomes))
     outcomes = np.atleast_2d(outcomes)
     waiting = np.argsort(-bounds.mean(axis=0).astype(np.float32), kind="stable")
-    step = chunk_size(sample)
+    # Nothing is ruled out yet, and top-k members past the head cost a second sort.
+    step = min(chunk_size(sample), HEAD)
     while len(waiting := waiting[(bounds[:, waiting] > best[:, None]).any(axis=0)]):
         for member in family.evaluate(sample, waiting[:step]):
             open_sets = bounds[:, member.position] > best
@@ -102,7 +104,7 @@ def _scan_unless_bounded(
             errors = _error(member, chosen, sample)
             best[open_sets] = np.maximum(best[open_sets], errors)
             yield int(member.position), errors
-        waiting = waiting[step:]
+        waiting, step = waiting[step:], chunk_size(sample)
 
 
 def member_errors(
