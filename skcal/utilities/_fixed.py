@@ -65,7 +65,7 @@ class _Columns(Family):
 
     def bounds(self, sample: Sample, outcomes: Array) -> Array:
         mass = np.zeros(sample.n_classes)
-        for rows in sample.scores.blocks():
+        for rows in sample.scores.blocks(2**18):
             proba = sample.scores.proba(rows, widen=False)
             mass += np.einsum("i,ij->j", sample.weight[rows].astype(proba.dtype), proba)
         # The margin covers summing each block in float32.

@@ -25,7 +25,12 @@ class Ranking(NamedTuple):
 
 def descending(proba: Array) -> Array:
     """Return each row's probabilities from the largest to the smallest."""
-    return np.sort(proba, axis=1)[:, ::-1]
+    return _ascending(proba)[:, ::-1]
+
+
+def _ascending(proba: Array) -> Array:
+    # Non-negative floats order as their bits do, and integers sort faster.
+    return np.sort(proba.view(f"i{proba.itemsize}"), axis=1).view(proba.dtype)
 
 
 def class_ranks(proba: Array) -> Array:
@@ -53,9 +58,9 @@ def ranking(sample: Sample) -> Ranking:
         head = np.empty((min(chunk_size(sample), sample.n_classes, HEAD), len(sample)))
         mass = np.zeros(sample.n_classes)
         ranks = np.empty(len(sample), dtype=np.int32)
-        for rows in sample.scores.blocks():
+        for rows in sample.scores.blocks(2**18):
             proba = sample.scores.proba(rows, widen=False)
-            ordered = np.sort(proba, axis=1)
+            ordered = _ascending(proba)
             head[:, rows] = ordered[:, ::-1][:, : len(head)].T
             weight = sample.weight[rows].astype(proba.dtype)
             mass += np.einsum("i,ij->j", weight, ordered)
@@ -71,9 +76,13 @@ def ranking(sample: Sample) -> Ranking:
 def _true_class_ranks(proba: Array, ordered: Array, y: Array) -> Array:
     every, n_classes = np.arange(len(y)), proba.shape[1]
     own = proba[every, y]
-    # The position of the last entry equal to the true class's, in ascending order.
-    above = ordered > own[:, None]
-    last = np.where(above[:, -1], above.argmax(axis=1), n_classes) - 1
+    # Bisect all rows at once for the last entry equal to the true class's.
+    flat, starts = ordered.ravel(), every * n_classes
+    last, span = starts.copy(), n_classes
+    while half := span // 2:
+        last += half * (flat.take(last + half) <= own)
+        span -= half
+    last -= starts
     ranks = n_classes - 1 - last
     tied = np.flatnonzero((last > 0) & (ordered[every, last - 1] == own))
     if len(tied):

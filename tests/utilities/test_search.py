@@ -81,6 +81,20 @@ def test_pruning_many_classes_loses_nothing(sharpness, dtype):
     assert uc(y, proba, labels=range(160)) == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_classes", [2, 3, 8, 9, 31, 130])
+def test_ranks_hold_with_ties_and_zeros_of_either_sign(n_classes, dtype):
+    generator = np.random.default_rng(0)
+    proba = generator.multinomial(16, np.full(n_classes, 1 / n_classes), 200) / 16
+    y = generator.integers(n_classes, size=200)
+    signed = np.where((proba == 0) & (generator.random(proba.shape) < 0.5), -0.0, proba)
+    errors = utility_error_distribution(
+        y, signed.astype(dtype), labels=range(n_classes), utility="top_k"
+    ).errors
+    expected = [brute_force.error(y, proba, u) for u in brute_force.top_k(proba)]
+    np.testing.assert_allclose(errors, expected, atol=1e-10)
+
+
 def test_more_rows_than_fit_beside_a_packed_prediction():
     y, proba = predictions(2**18 + 5, 2)
     proba = np.column_stack([1 - proba[:, 1].round(3), proba[:, 1].round(3)])
