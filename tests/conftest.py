@@ -4,10 +4,21 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
+import sklearn
 from threadpoolctl import threadpool_limits
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 matplotlib.use("Agg")
+
+
+def pytest_configure(config):
+    """Excuse two warnings that scikit-learn 1.7.0 raises over its own code."""
+    if sklearn.__version__ == "1.7.0":
+        for message in (
+            "scipy.optimize. The `disp` and `iprint` options",
+            "The number of unique classes is greater than 50%",
+        ):
+            config.addinivalue_line("filterwarnings", f"ignore:{message}")
 
 
 @pytest.fixture(scope="session", autouse=True)

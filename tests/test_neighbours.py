@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from lightgbm import LGBMClassifier
 from sklearn.calibration import CalibrationDisplay
 from sklearn.compose import make_column_transformer
@@ -73,10 +74,12 @@ def test_a_text_pipeline():
 def test_column_transformers_over_pandas_and_polars_agree():
     X, y, _, _ = table()
     columns = {"a": X[:, 0], "b": X[:, 1], "site": np.where(X[:, 2] > 0, "n", "s")}
+    # scikit-learn 1.7's ColumnTransformer cannot find a polars 2 column by name.
+    a, b, site = range(3) if sklearn.__version__.startswith("1.7.") else columns
     outputs = []
     for frame in (pd.DataFrame(columns), pl.DataFrame(columns)):
         encode = make_column_transformer(
-            (StandardScaler(), ["a", "b"]), (OneHotEncoder(), ["site"])
+            (StandardScaler(), [a, b]), (OneHotEncoder(), [site])
         )
         model = RecalibratedClassifier(
             make_pipeline(encode, LogisticRegression()),
