@@ -110,9 +110,10 @@ def report(records: pd.DataFrame) -> None:
             f"{ratio.median():.4f}), lower on {(ratio < 1).sum()} of {len(ratio)}."
             f" Lost: {ratio[ratio >= 1].round(4).to_dict()}"
         )
-    peers = loss.loc["all"].drop(columns=[RAW, *MAPS])
-    ratio = loss.loc["all"][DEFAULT] / peers.min(axis=1)
-    print(f"Lost to the best peer of each task: {ratio[ratio >= 1].round(4).to_dict()}")
+    to_best_peer = loss[DEFAULT] / loss.drop(columns=[RAW, *MAPS]).min(axis=1)
+    for size in sizes:
+        lost = to_best_peer[size][to_best_peer[size] >= 1].round(4)
+        print(f"{size} rows, {len(lost)} lost to the task's best peer:", lost.to_dict())
 
     floor = records.groupby("task")["noise_floor"].mean()
     real = floor.index[full["uc"]["skcal temperature"][floor.index] > 2 * floor]
