@@ -52,9 +52,9 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         0, 0.1, 0.3, 1, 3 and 10, then the simplex (unless ``over="rows"``).
     cv : int, splitter or iterable of splits, default=5
         An integer gives folds stratified by group and class.
-    caution : float, default=0.3
-        How many standard errors count against a candidate's gain over the first. It
-        grows, up to 3.3 times, as that standard error passes 2% of the loss.
+    caution : float, default=0.45
+        How many standard errors count against a candidate's gain over the first. More
+        guards better against noise, and gives up more of the real gains.
     loss : {"log", "brier"}, default="log"
         The loss to fit and to compare.
     objective : {"risk", "regret"}, default="risk"
@@ -111,7 +111,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         *,
         ambiguities: Any = None,
         cv: Any = 5,
-        caution: float = 0.3,
+        caution: float = 0.45,
         loss: str = "log",
         objective: str = "risk",
         over: str = "groups",

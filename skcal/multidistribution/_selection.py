@@ -5,10 +5,6 @@ import numpy as np
 from .._scores import Array
 
 N_DRAWS = 1000
-# A candidate whose gain is this uncertain, relative to the loss, can also do real harm,
-# and is discounted twice as hard as a safe one, up to the factor below.
-DOUBLING_STAKE = 0.02
-MOST_CAUTION = 3.3
 
 
 class HeldOutLosses:
@@ -76,6 +72,5 @@ def choose_candidate(
     gains = worst[:, :1] - worst
     gain, error = gains.mean(axis=0), gains.std(axis=0)
     figures = excess.max(axis=0), held_out.total.sum(axis=1) / size.sum(), gain, error
-    stake = error / max(means[:, 0].max(), np.finfo(float).eps)
-    discount = caution * np.minimum(1 + stake / DOUBLING_STAKE, MOST_CAUTION) * error
-    return int((gain - discount).argmax()), dict(zip(names, figures, strict=True))
+    best = int((gain - caution * error).argmax())
+    return best, dict(zip(names, figures, strict=True))
