@@ -8,8 +8,6 @@ from scipy.optimize import Bounds, minimize
 
 from .._scores import Array
 
-MAX_ITERATIONS = 2000
-
 
 class Coordinates(NamedTuple):
     """A linear map from a point to a step in the flattened coefficients and biases.
@@ -70,6 +68,7 @@ def descend(
     coordinates: Coordinates,
     lowest_coef: float | None,
     tolerance: float,
+    max_iter: int,
 ) -> tuple[Array, float, int]:
     """Return where L-BFGS-B ends, the loss that seems left to gain, and its steps.
 
@@ -111,7 +110,7 @@ def descend(
         bounds=None if lowest_coef is None else Bounds(lower / unit, np.inf),
         callback=stop_when_close,
         options={
-            "maxiter": MAX_ITERATIONS,
+            "maxiter": max_iter,
             "maxcor": 30 if size < 5000 else 8,
             "ftol": 0,
             "gtol": 0,

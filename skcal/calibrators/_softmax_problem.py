@@ -28,8 +28,9 @@ from .._scores import (
 )
 from ..losses import LOG_LOSS, Loss
 from ._base import WeightedProblem
-from ._descent import MAX_ITERATIONS, Coordinates, descend, pool, split, whiten
+from ._descent import Coordinates, descend, pool, split, whiten
 
+MAX_ITERATIONS = 2000
 # Near a bound L-BFGS-B can stall on stale curvature, which a fresh start clears.
 MAX_STARTS = 4
 
@@ -134,6 +135,7 @@ class SoftmaxProblem(WeightedProblem):
                 self._coordinates(parameters, share),
                 self.design.lowest_coef,
                 self._tolerance(),
+                MAX_ITERATIONS,
             )
             self.n_iter += n_iter
             if left < close or self.n_iter >= MAX_ITERATIONS:

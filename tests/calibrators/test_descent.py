@@ -39,7 +39,7 @@ def test_descent_equals_bounded_least_squares(lowest):
 
     none = np.zeros((1, 5))
     coordinates = Coordinates(none, generator.uniform(0.5, 2, 5), none)
-    found, *_ = descend(objective, np.zeros(5), coordinates, lowest, 1e-17)
+    found, *_ = descend(objective, np.zeros(5), coordinates, lowest, 1e-17, 2000)
     expected = lsq_linear(A, b, (lowest or -np.inf, np.inf), method="bvls").x
     assert expected.min() <= -0.01
     np.testing.assert_allclose(found, expected, atol=1e-7)

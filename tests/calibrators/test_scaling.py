@@ -17,7 +17,7 @@ from skcal import (
     TemperatureScaling,
     VectorScaling,
 )
-from skcal.calibrators import _descent, _softmax_problem
+from skcal.calibrators import _softmax_problem
 from skcal.losses import get_loss
 from tests.simulate import log_loss, predictions
 
@@ -186,8 +186,7 @@ def test_one_row_fits_quietly():
 
 
 def test_stopping_early_warns(monkeypatch):
-    for module in (_softmax_problem, _descent):
-        monkeypatch.setattr(module, "MAX_ITERATIONS", 1)
+    monkeypatch.setattr(_softmax_problem, "MAX_ITERATIONS", 1)
     y, proba = predictions()
     with pytest.warns(ConvergenceWarning, match="stopped after 1"):
         DirichletCalibration(alpha=0).fit(proba, y)
