@@ -13,6 +13,8 @@ Array = NDArray[Any]
 PROBA_FLOOR = 1e-30
 # A block and its temporaries stay in the processor's second-level cache.
 BLOCK_ENTRIES = 2**16
+# Utility passes gain more from fewer NumPy calls than from staying in that cache.
+UTILITY_BLOCK_ENTRIES = 2**18
 # NumPy reduces short rows slowly, so blocks narrower than this are stored by column.
 NARROW = 128
 # Above this size, iterative fits keep float32 input in float32.

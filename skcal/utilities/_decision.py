@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scores import Array, Sample, row_blocks
+from .._scores import UTILITY_BLOCK_ENTRIES, Array, Sample, row_blocks
 from ._base import Family, Member, Utility, table_member
 from ._tables import cheapest_action, check_costs, expected_costs
 
@@ -62,7 +62,7 @@ class CostTables(Family):
         actions = np.empty(shape, dtype=np.min_scalar_type(costs.shape[2]))
         predicted = np.empty(shape)
         width = max(sample.n_classes, costs[0].size)
-        for rows in row_blocks(len(sample), width, 2**18):
+        for rows in row_blocks(len(sample), width, UTILITY_BLOCK_ENTRIES):
             action, cost = expected_costs(sample.scores.proba(rows), costs)
             actions[:, rows], predicted[:, rows] = action.T, -cost.T
         for position, action, values in zip(positions, actions, predicted, strict=True):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._scores import Array, Sample
+from .._scores import UTILITY_BLOCK_ENTRIES, Array, Sample
 from .._validation import encode_labels
 from ._base import Family, Member, Utility, outcome_shares, table_member
 from ._tables import by_class, finite_table
@@ -58,14 +58,14 @@ class _Columns(Family):
     def evaluate(self, sample: Sample, positions: Array) -> Iterator[Member]:
         columns = self.columns[positions]
         predicted = np.empty((len(columns), len(sample)))
-        for rows in sample.scores.blocks(2**18):
+        for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
             predicted[:, rows] = sample.scores.proba(rows, widen=False)[:, columns].T
         for position, column, values in zip(positions, columns, predicted, strict=True):
             yield Member(position, values, partial(np.equal, column))
 
     def bounds(self, sample: Sample, outcomes: Array) -> Array:
         mass = np.zeros(sample.n_classes)
-        for rows in sample.scores.blocks(2**18):
+        for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
             proba = sample.scores.proba(rows, widen=False)
             mass += np.einsum("i,ij->j", sample.weight[rows].astype(proba.dtype), proba)
         # The margin covers summing each block in float32.
@@ -127,7 +127,7 @@ class PayoffTable(Family):
     def evaluate(self, sample: Sample, positions: Array) -> Iterator[Member]:
         table = self.table[positions]
         predicted = np.empty((len(table), len(sample)))
-        for rows in sample.scores.blocks(2**18):
+        for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
             predicted[:, rows] = table @ self._outcome_proba(sample, rows).T
         for position, payoffs, values in zip(positions, table, predicted, strict=True):
             yield table_member(position, values, payoffs.take, payoffs)

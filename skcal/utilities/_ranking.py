@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._scores import Array, Sample
+from .._scores import UTILITY_BLOCK_ENTRIES, Array, Sample
 from ._base import chunk_size
 
 # Top-k errors shrink with k, so most searches never look past this.
@@ -58,7 +58,7 @@ def ranking(sample: Sample) -> Ranking:
         head = np.empty((min(chunk_size(sample), sample.n_classes, HEAD), len(sample)))
         mass = np.zeros(sample.n_classes)
         ranks = np.empty(len(sample), dtype=np.int32)
-        for rows in sample.scores.blocks(2**18):
+        for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
             proba = sample.scores.proba(rows, widen=False)
             ordered = _ascending(proba)
             head[:, rows] = ordered[:, ::-1][:, : len(head)].T
