@@ -30,7 +30,7 @@ def test_every_step_lowers_the_loss_and_replay_is_the_fit(update, loss, learning
     y, proba = predictions(300, 4, sharpness=3)
     weight = np.random.default_rng(0).uniform(0.5, 2, 300)
     fitted = UtilityPatching(
-        init="passthrough", update=update, tol=0.02, learning_rate=learning_rate
+        init="passthrough", update=update, tol=0.015, learning_rate=learning_rate
     ).fit(proba, y, weight)
     stages = list(after_each_patch(fitted, proba))
     assert len(stages) > 5
@@ -38,7 +38,7 @@ def test_every_step_lowers_the_loss_and_replay_is_the_fit(update, loss, learning
     errors = [uc(y, stage, sample_weight=weight) for stage in stages]
     recorded = [patch.error for patch in fitted.patches_] + [fitted.error_]
     np.testing.assert_allclose(errors, recorded, atol=1e-9)
-    assert errors[-1] <= 0.02
+    assert errors[-1] <= 0.015
 
 
 @pytest.mark.parametrize("single_precision", [False, True])

@@ -73,7 +73,7 @@ def test_every_family_equals_brute_force(n_classes, tied, seed):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("sharpness", [0.5, 1.0, 2.0])
 def test_pruning_many_classes_loses_nothing(sharpness, dtype):
-    y, proba = predictions(450, 160, sharpness, spread=0.7)
+    y, proba = predictions(700, 160, sharpness, spread=0.7)
     proba = proba.astype(dtype)
     wide = proba.astype(float)
     members = brute_force.top_k(wide)[:-1] + brute_force.class_wise(wide)
