@@ -1,10 +1,15 @@
 """scikit-learn compatible recalibration of predicted probabilities."""
 
+import sys as _sys
+
 from . import ambiguity as ambiguity
+from . import calibrators as calibrators
 from . import metrics as metrics
 from . import model_selection as model_selection
+from . import multidistribution as multidistribution
 from . import plot as plot
 from . import utilities as utilities
+from ._estimator._saving import publish as _publish
 from .calibrators import (
     BaseCalibrator,
     ChainedCalibration,
@@ -46,3 +51,8 @@ __all__ = [
     "best_action",
     "max_entropy_mixture",
 ]
+
+
+_publish(ambiguity, calibrators, metrics, model_selection, multidistribution, utilities)
+# Files in format 1 name the private modules of their day. This one has been split.
+_sys.modules["skcal.calibrators._matrix"] = calibrators

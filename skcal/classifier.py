@@ -1,48 +1,52 @@
 """Any classifier, with its probabilities recalibrated."""
 
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, Self
 
+import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
+    get_routing_for_object,
     process_routing,
 )
 from sklearn.utils.validation import check_is_fitted
 
-from ._fitting import ProbabilityEstimator, atomic_fit
-from ._out_of_fold import (
-    HeldOutScores,
-    TrainingSet,
-    class_scores,
-    classes_of,
-    response_method_of,
-)
-from ._scores import Array
-from ._validation import (
+from ._data import (
+    Array,
+    Rows,
+    check_features,
+    check_flag,
     check_group_columns,
     check_option,
+    check_rows,
     choose_groups,
+    count_rows,
     group_columns,
-    group_of_each_row,
 )
-from ._wrapping import (
-    fit_arguments,
+from ._estimator import (
+    PredictsByGroup,
+    atomic_fit,
+    class_scores,
+    classes_of,
     mirror_input,
     mirror_tags,
+    reads_scores,
+    response_method_of,
     routing_enabled,
+    uses_features,
+    weight_keyword,
 )
+from ._folds import HeldOutScores, fit_model, split_rows
 from .calibrators import StackedCalibration
-from .calibrators._outer import calibrated_proba, fit_calibrator
 
 __all__ = ["RecalibratedClassifier"]
 
-GROUPS_REQUEST = {"sensitive_features": True}
 
-
-class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
+class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
     """Fit a classifier, and a calibration map on its out-of-fold scores.
 
     ``X`` reaches the estimator untouched, so it may be text, a sparse matrix or a
@@ -59,7 +63,13 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         for you.
     cv : int, splitter or iterable of splits, default=5
         The folds for the out-of-fold scores. An integer gives stratified folds without
-        shuffling. The test sets need not partition the rows; a row counts once.
+        shuffling, which keep ``groups`` whole. The test sets need not partition the
+        rows; a row counts once.
+    ensemble : bool, default=False
+        Whether to keep the folds' models and average their calibrated probabilities,
+        instead of refitting on all rows. They share one map.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        How the map reads ``sample_weight``; ``"auto"`` leaves that to the map.
     response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
         ``"auto"`` prefers ``predict_proba``. Margins are read as logits.
     sensitive_column : str, int or list of them, default=None
@@ -72,7 +82,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
     Attributes
     ----------
     estimator_ : classifier
-        The estimator, fitted to all rows.
+        The estimator, fitted to all rows, unless ``ensemble`` is set.
+    estimators_ : list of classifiers
+        The model of each fold, if ``ensemble`` is set.
     calibrator_ : calibration map
         The fitted map.
     classes_ : ndarray of shape (n_classes,)
@@ -90,18 +102,14 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
     array([[1., 0., 0.]])
     """
 
-    __metadata_request__fit: ClassVar = {"sample_weight": True, **GROUPS_REQUEST}
-    __metadata_request__transform: ClassVar = GROUPS_REQUEST
-    __metadata_request__predict: ClassVar = GROUPS_REQUEST
-    __metadata_request__predict_proba: ClassVar = GROUPS_REQUEST
-    __metadata_request__predict_log_proba: ClassVar = GROUPS_REQUEST
-
     def __init__(
         self,
         estimator: Any,
         calibrator: Any = None,
         *,
         cv: Any = 5,
+        ensemble: bool = False,
+        weight_type: str = "auto",
         response_method: str = "auto",
         sensitive_column: Any = None,
         n_jobs: int | None = None,
@@ -110,6 +118,8 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         self.estimator = estimator
         self.calibrator = calibrator
         self.cv = cv
+        self.ensemble = ensemble
+        self.weight_type = weight_type
         self.response_method = response_method
         self.sensitive_column = sensitive_column
         self.n_jobs = n_jobs
@@ -123,6 +133,8 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         sample_weight: Any = None,
         *,
         sensitive_features: Any = None,
+        groups: Any = None,
+        features: Any = None,
         **params: Any,
     ) -> Self:
         """Fit the estimator and the map.
@@ -138,9 +150,14 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         sensitive_features : array-like, default=None
             Group membership. Calibrators that use no groups ignore it, so that one
             search can hold both kinds.
+        groups : array-like of shape (n_samples,), default=None
+            Equal for rows that are not independent. They reach the folds, the map and
+            any search inside, with metadata routing on or off.
+        features : array-like or DataFrame, default=None
+            The columns for a map that uses them. By default they are ``X``.
         **params
-            ``groups`` for the splitter, and arguments of the estimator's ``fit``. With
-            metadata routing on, they go to whichever requests them.
+            Arguments of the estimator's ``fit``. With metadata routing on, they go to
+            whichever of the estimator and the splitter requests them.
 
         Returns
         -------
@@ -148,48 +165,31 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         """
         methods = ("auto", "predict_proba", "decision_function")
         check_option("response_method", self.response_method, methods)
-        data = TrainingSet.checked(X, y, sample_weight)
-        groups = choose_groups(X, self.sensitive_column, sensitive_features)
+        membership = choose_groups(X, self.sensitive_column, sensitive_features)
+        self._group_columns = group_columns(membership)
+        rows = check_rows(
+            count_rows(X),
+            y,
+            sample_weight,
+            groups=groups,
+            sensitive_features=membership,
+            weight_type=self.weight_type,
+        )
+        held_out = self._held_out_scores(replace(rows, table=X), params)
+        self.classes_, self.response_method_ = held_out.classes, held_out.method
+        held_out = held_out._replace(
+            rows=replace(held_out.rows, table=self._features(X, features), arguments={})
+        )
         calibrator = (
             StackedCalibration() if self.calibrator is None else self.calibrator
         )
-        self._group_columns = group_columns(groups)
-        groups = group_of_each_row(groups, len(data.y))
-        fit_params, split_params = self._route(data.weight, groups, params)
-
-        if isinstance(self.estimator, FrozenEstimator):
-            self.estimator_ = self.estimator
-            held_out = HeldOutScores.of_frozen(
-                self.estimator, data, self.response_method
-            )
-        else:
-            self.estimator_ = data.fit(clone(self.estimator), fit_params)
-            held_out = HeldOutScores.of_folds(
-                self.estimator,
-                data,
-                data.splits(self.cv, split_params),
-                classes_of(self.estimator_),
-                response_method_of(self.estimator_, self.response_method),
-                fit_params,
-                self.n_jobs,
-                self.verbose,
-            )
-        self.classes_, self.response_method_ = held_out.classes, held_out.method
-        entries = held_out.first_entries()
-        rows = held_out.rows[entries]
-        self.calibrator_ = fit_calibrator(
-            calibrator,
-            held_out.scores[entries],
-            data.y[rows],
-            input_type=held_out.input_type,
-            classes=self.classes_,
-            weight=None if data.weight is None else data.weight[rows],
-            groups=None if groups is None else groups[rows],
-        )
-        mirror_input(self, self.estimator_)
+        self.calibrator_ = held_out.fit_calibrator(calibrator, held_out.first_entries())
+        mirror_input(self, self._models()[0])
         return self
 
-    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> Array:
+    def predict_proba(
+        self, X: Any, *, sensitive_features: Any = None, features: Any = None
+    ) -> Array:
         """Return calibrated probabilities, with columns as in ``classes_``.
 
         Only a per-group calibrator needs ``sensitive_features``, here and in the other
@@ -197,34 +197,32 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
         """
         check_is_fitted(self)
         check_group_columns(sensitive_features, self._group_columns)
-        scores = class_scores(self.estimator_, X, self.response_method_, self.classes_)
-        return calibrated_proba(
-            self.calibrator_,
-            scores,
-            self.classes_,
-            choose_groups(X, self.sensitive_column, sensitive_features),
+        membership = choose_groups(X, self.sensitive_column, sensitive_features)
+        features = (
+            self._features(X, features) if uses_features(self.calibrator_) else None
         )
 
-    def transform(self, X: Any, *, sensitive_features: Any = None) -> Array:
-        """Return the probabilities, in the container chosen with ``set_output``."""
-        return self.predict_proba(X, sensitive_features=sensitive_features)
+        def calibrated(model: Any) -> Array:
+            scores = class_scores(
+                model,
+                X,
+                self.response_method_,
+                self.classes_,
+                sensitive_features=sensitive_features,
+            )
+            return class_scores(
+                self.calibrator_,
+                scores,
+                "predict_proba",
+                self.classes_,
+                sensitive_features=membership,
+                features=features,
+            )
 
-    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Array:
-        """Fit, and return the probabilities of the training rows.
-
-        The estimator has seen these rows, so they are not out-of-fold predictions.
-        """
-        groups = params.get("sensitive_features")
-        return self.fit(X, y, **params).predict_proba(X, sensitive_features=groups)
-
-    def predict(self, X: Any, *, sensitive_features: Any = None) -> Array:
-        """Return the most probable class of each row, after calibration."""
-        proba = self.predict_proba(X, sensitive_features=sensitive_features)
-        return self._most_probable(proba)
-
-    def predict_log_proba(self, X: Any, *, sensitive_features: Any = None) -> Array:
-        """Return the logarithm of the probabilities, which is always finite."""
-        return self._log(self.predict_proba(X, sensitive_features=sensitive_features))
+        first, *others = self._models()
+        if not others:
+            return calibrated(first)
+        return sum(map(calibrated, others), calibrated(first)) / (1 + len(others))
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of metadata to the estimator and the splitter."""
@@ -239,26 +237,88 @@ class RecalibratedClassifier(MetaEstimatorMixin, ProbabilityEstimator):
             router.add(splitter=self.cv, method_mapping=to("split"))
         return router
 
-    def _route(
-        self, weight: Array | None, groups: Any, params: dict[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Return the keyword arguments of the estimator's fit and of the splitter."""
+    def _held_out_scores(self, rows: Rows, params: dict[str, Any]) -> HeldOutScores:
+        """Fit the estimator, and score rows with copies that did not train on them."""
+        ensemble, method = check_flag("ensemble", self.ensemble), self.response_method
         if isinstance(self.estimator, FrozenEstimator):
-            if unused := set(params) - {"groups"}:
+            if ensemble:
+                raise ValueError(
+                    "ensemble=True averages the models of the folds, and a frozen "
+                    "estimator has none. Leave out ensemble, or unfreeze it."
+                )
+            if params:
                 raise TypeError(
-                    f"A frozen estimator is not fitted, so {sorted(unused)} would go "
+                    f"A frozen estimator is not fitted, so {sorted(params)} would go "
                     "unused. Leave them out."
                 )
-            return {}, {}
-        # Also with routing on, where it refuses weights that would go nowhere.
-        own = fit_arguments(self.estimator, weight, groups)
-        if routing_enabled():
-            metadata = {"sample_weight": weight, "sensitive_features": groups}
-            given = {k: v for k, v in metadata.items() if v is not None}
-            routed = process_routing(self, "fit", **given, **params)
-            return dict(routed["estimator"]["fit"]), dict(routed["splitter"]["split"])
-        split_params = {"groups": params.pop("groups")} if "groups" in params else {}
-        return params | own, split_params
+            self.estimator_ = self.estimator
+            return HeldOutScores.of_frozen(self.estimator, rows.with_weight(), method)
+
+        fit_params, split_params = self._route(rows, params)
+        every = replace(rows, arguments=fit_params)
+        rows = every.with_weight()
+        if len(classes := np.unique(rows.y)) < 2:
+            raise ValueError(
+                "y holds only one class. A classifier needs rows of two or more."
+            )
+        if not ensemble:
+            # A kernel must keep the columns that new rows will come with.
+            pairwise = get_tags(self.estimator).input_tags.pairwise
+            self.estimator_ = fit_model(
+                clone(self.estimator),
+                every if pairwise else rows,
+                rows.table if pairwise else None,
+            )
+            classes = classes_of(self.estimator_)
+            method = response_method_of(self.estimator_, method)
+        elif get_tags(self.estimator).input_tags.pairwise:
+            raise ValueError(
+                "With ensemble=True each model would need its own columns of the "
+                "precomputed kernel. Leave out ensemble."
+            )
+        splits = split_rows(rows, self.cv, split_params)
+        held_out = HeldOutScores.of_folds(
+            self.estimator,
+            rows,
+            splits,
+            classes,
+            method,
+            self.n_jobs,
+            self.verbose,
+            ensemble,
+        )
+        if ensemble:
+            self.estimators_ = list(held_out.models)
+        return held_out
+
+    def _route(
+        self, rows: Rows, params: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the arguments of the estimator's fit and of the splitter."""
+        if not routing_enabled():
+            # A splitter that ignores the groups says so, if it is given them.
+            return params, {} if rows.groups is None else {"groups": rows.groups}
+        given = {
+            "sample_weight": rows.weight if rows.weighted else None,
+            "sensitive_features": rows.sensitive_features,
+            "groups": rows.groups,
+        }
+        given = {name: value for name, value in given.items() if value is not None}
+        if rows.weighted and not get_routing_for_object(self.estimator).consumes(
+            "fit", ["sample_weight"]
+        ):
+            # This refuses weights that could go nowhere.
+            weight_keyword(self.estimator)
+        routed = process_routing(self, "fit", **given, **params)
+        return dict(routed["estimator"]["fit"]), dict(routed["splitter"]["split"])
+
+    def _features(self, X: Any, features: Any) -> Any:
+        if features is not None:
+            return check_features(features, count_rows(X))
+        return None if reads_scores(self.estimator) else X
+
+    def _models(self) -> list[Any]:
+        return getattr(self, "estimators_", None) or [self.estimator_]
 
     def __sklearn_tags__(self) -> Tags:
         return mirror_tags(super().__sklearn_tags__(), self.estimator)

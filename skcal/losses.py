@@ -1,16 +1,24 @@
-"""Proper losses with their entropies.
+"""Proper losses, each with its entropy, derivatives and minimisers.
 
 Estimators and metrics name them as ``loss="log"`` and ``loss="brier"``; this module
 exports nothing else.
 """
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 from scipy.special import entr
 
-from ._scores import Array, Sample
-from ._validation import check_option
+from ._data import (
+    Array,
+    Sample,
+    check_option,
+    normalised,
+    project_to_simplex,
+    row_sums,
+    softmax_inplace,
+)
 
 __all__: list[str] = []
 
@@ -31,9 +39,28 @@ class Loss(ABC):
     def entropy(self, proba: Array) -> Array:
         """Return the expected loss of each row under its own distribution."""
 
-    def __reduce__(self) -> tuple[object, tuple[str]]:
-        # Losses are compared by identity, which must survive the trip to a worker.
-        return get_loss, (self.name,)
+    @abstractmethod
+    def table(self, proba: Array) -> Array:
+        """Return the loss of each row for every label."""
+
+    @abstractmethod
+    def of_logits(self, logits: Array, y: Array, share: Array) -> tuple[Array, Array]:
+        """Return row losses and, overwriting ``logits``, their weighted gradient."""
+
+    @abstractmethod
+    def best_above(self, frequencies: Array, floor: Array) -> Array:
+        """Minimise each row's loss over the distributions nowhere below ``floor``."""
+
+    @abstractmethod
+    def best_within(self, bounds: Array) -> Array:
+        """Return, for each row, a distribution whose losses are within ``bounds``."""
+
+    @abstractmethod
+    def entropy_terms(self, entries: Any, mass: Any) -> tuple[Any, list[Any]]:
+        """Return cvxpy terms that sum to the entropy of cells, with their constraints.
+
+        ``mass`` holds the total of each entry's cell.
+        """
 
     def of_rows(self, sample: Sample) -> Array:
         """Return the loss of each row of a sample."""
@@ -56,6 +83,39 @@ class _LogLoss(Loss):
     def entropy(self, proba: Array) -> Array:
         return entr(proba).sum(axis=-1)
 
+    def table(self, proba: Array) -> Array:
+        return -np.log(np.maximum(proba, LOG_LOSS_CLIP))
+
+    def of_logits(self, logits: Array, y: Array, share: Array) -> tuple[Array, Array]:
+        truth = np.arange(len(y)), y
+        at_truth = logits[truth]
+        # Logits built on log-probabilities rarely need the usual shift.
+        if logits.max() > 30 or at_truth.min() < -30:
+            logits -= logits.max(axis=1, keepdims=True)
+            at_truth = logits[truth]
+        residual = np.exp(logits, out=logits)
+        total = row_sums(residual).astype(np.float64)
+        residual *= (share / total).astype(logits.dtype)[:, None]
+        residual[truth] -= share
+        return np.log(total) - at_truth, residual
+
+    def best_above(self, frequencies: Array, floor: Array) -> Array:
+        free = frequencies > 0
+        while True:
+            left = 1 - floor.sum(axis=1, keepdims=True, where=~free)
+            scaled = left * normalised(frequencies * free)
+            if not (free & (scaled < floor)).any():
+                return np.where(free, scaled, floor)
+            free &= scaled >= floor
+
+    def best_within(self, bounds: Array) -> Array:
+        return softmax_inplace(-bounds)
+
+    def entropy_terms(self, entries: Any, mass: Any) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        return -cp.rel_entr(entries, mass), []
+
 
 class _BrierLoss(Loss):
     """The squared distance to the one-hot label, summed over classes."""
@@ -68,8 +128,38 @@ class _BrierLoss(Loss):
     def entropy(self, proba: Array) -> Array:
         return 1 - np.einsum("...c,...c->...", proba, proba)
 
+    def table(self, proba: Array) -> Array:
+        return 2 - 2 * proba - self.entropy(proba)[:, None]
 
-LOG_LOSS, BRIER_LOSS = _LogLoss(), _BrierLoss()
+    def of_logits(self, logits: Array, y: Array, share: Array) -> tuple[Array, Array]:
+        proba = softmax_inplace(logits)
+        error = proba.copy(order="K")
+        error[np.arange(len(y)), y] -= 1
+        losses = np.einsum("ij,ij->i", error, error).astype(np.float64)
+        error -= np.einsum("ij,ij->i", error, proba)[:, None]
+        proba *= error
+        proba *= 2 * share[:, None]
+        return losses, proba
+
+    def best_above(self, frequencies: Array, floor: Array) -> Array:
+        left = 1 - floor.sum(axis=1, keepdims=True)
+        return floor + project_to_simplex(frequencies - floor, left)
+
+    def best_within(self, bounds: Array) -> Array:
+        excess = np.minimum(bounds - bounds.min(axis=1, keepdims=True), 2)
+        return project_to_simplex(-excess / 2)
+
+    def entropy_terms(self, entries: Any, mass: Any) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        # A rotated cone for each entry: square * mass >= entry ** 2.
+        square = cp.Variable(entries.size)
+        sides = cp.vstack([2 * entries, square - mass])
+        return entries - square, [cp.SOC(square + mass, sides, axis=0), entries >= 0]
+
+
+LOG_LOSS: Loss = _LogLoss()
+BRIER_LOSS: Loss = _BrierLoss()
 
 
 def get_loss(name: str) -> Loss:

@@ -96,11 +96,6 @@ def test_any_splitter_works(cv):
     np.testing.assert_allclose(wrap(cv=splits).fit(X, Y).calibrator_.coef_, expected)
 
 
-def test_groups_are_not_ignored_by_integer_folds():
-    with pytest.raises(ValueError, match="GroupKFold"):
-        wrap().fit(X, Y, groups=SITE)
-
-
 @pytest.mark.parametrize("estimator", [GaussianNB(), RidgeClassifier()])
 @pytest.mark.parametrize("cv", [5, KFold(3)])
 def test_a_class_missing_from_a_training_fold_keeps_its_column(estimator, cv):

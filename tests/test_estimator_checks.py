@@ -7,7 +7,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import validate_data
 
 import skcal
-from skcal._validation import check_labels, check_scores, check_weights
+from skcal._data import check_labels, check_scores, check_weights
 from tests.public import MAPS, build_quick
 
 pytestmark = [
@@ -20,7 +20,7 @@ pytestmark = [
 class FromFeatures:
     """Scores features by their distance to each class's mean, before the map."""
 
-    def _read_sample(self, X, y, sample_weight):
+    def _read_sample(self, X, y, sample_weight, **metadata):
         X, y = validate_data(self, X, y, dtype=np.float64)
         y, weight = check_labels(y), check_weights(sample_weight, len(X))
         classes = np.unique(y[weight > 0])
@@ -28,7 +28,7 @@ class FromFeatures:
             raise ValueError("y holds only one class.")
         self.means_ = np.array([np.average(X, 0, weight * (y == c)) for c in classes])
         y = np.where(weight > 0, y, classes[0])
-        return super()._read_sample(X, y, sample_weight)
+        return super()._read_sample(X, y, sample_weight, **metadata)
 
     def _read_scores(self, X, *, reset):
         if not reset:

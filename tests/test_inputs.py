@@ -479,7 +479,7 @@ def test_an_interrupted_fit_leaves_the_estimator_as_it_was(name, monkeypatch):
 
     with monkeypatch.context() as patch:
         for method in ("proba", "log_scores"):
-            patch.setattr(skcal._scores.Scores, method, interrupt)
+            patch.setattr(skcal._data.Scores, method, interrupt)
         for estimator in (unfitted, model):
             with pytest.raises(KeyboardInterrupt):
                 estimator.fit(predictions(N, 4)[1], Y)

@@ -11,7 +11,7 @@ import skops.io
 from sklearn.linear_model import LogisticRegression
 
 import skcal
-from skcal._saving import FORMAT_VERSION
+from skcal._estimator import FORMAT_VERSION
 from tests.public import MODULES, predict
 from tests.saved.write import FOLDER, SIGNATURES, estimators, fit, signatures
 from tests.simulate import predictions

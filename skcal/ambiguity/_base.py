@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._saving import Saveable
-from .._scores import Array
+from .._data import Array
+from .._estimator import Saveable
 from ._solve import as_distribution, solve
 
 SHORTCUTS = ("worst_case", "_worst_case", "_is_pooled", "_surely_holds")

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import rel_entr
 
-from .._scores import Array
-from .._validation import check_number
+from .._data import Array, check_number
 from ._base import AmbiguitySet
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._scores import Array
+from .._data import Array
 
 # Clarabel ships with cvxpy, covers every cone used here and aims for 1e-8. Where it
 # stalls on exponential cones, shorter steps or unscaled rows usually get through.

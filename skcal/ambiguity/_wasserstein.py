@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._scores import Array
+from .._data import Array
 from ._sets import Ball
 
 # The transport plan has a variable for each pair of groups.

@@ -2,14 +2,15 @@
 
 from ._base import BaseCalibrator
 from ._chain import ChainedCalibration
+from ._dirichlet import DirichletCalibration
 from ._groupwise import GroupwiseCalibration
 from ._histogram import HistogramBinning
 from ._isotonic import IsotonicCalibration
-from ._matrix import DirichletCalibration, VectorScaling
 from ._patching import Patch, UtilityPatching
 from ._spline import SplineScaling
 from ._stacking import StackedCalibration
 from ._temperature import TemperatureScaling
+from ._vector import VectorScaling
 
 __all__ = [
     "BaseCalibrator",

@@ -1,51 +1,29 @@
 """The base class of calibration maps."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._fitting import ProbabilityEstimator, atomic_fit
-from .._saving import FORMAT_VERSION
-from .._scores import BLOCK_ENTRIES, PROBA_FLOOR, Array, Sample, Scores
-from .._validation import (
+from .._data import (
+    BLOCK_ENTRIES,
+    INPUT_TYPES,
+    PROBA_FLOOR,
+    Array,
+    Sample,
+    Scores,
     check_column_names,
+    check_features,
     check_option,
     check_sample,
     check_scores,
     impossible_level,
+    index_rows,
+    plainly_probabilities,
 )
-from ..losses import Loss
-
-
-class WeightedProblem(ABC):
-    """A map's fit to one sample, with everything but the row weights held fixed.
-
-    Min-max fits solve it many times. Parameters are flat arrays, and a convex blend of
-    valid parameters is valid.
-    """
-
-    # Names of the losses that are convex in the parameters and minimised exactly.
-    exact_for: tuple[str, ...]
-
-    @abstractmethod
-    def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:
-        """Minimise the weighted mean loss plus the penalty; weights may be zero."""
-
-    @abstractmethod
-    def row_losses(self, parameters: Array, loss: Loss) -> Array:
-        """Return the loss of each row of the sample."""
-
-    @abstractmethod
-    def penalty(self, parameters: Array) -> float:
-        """Return the penalty, on the scale of a mean loss."""
-
-    @abstractmethod
-    def install(self, parameters: Array) -> None:
-        """Store the parameters in the map that posed this problem."""
+from .._estimator import ProbabilityEstimator, atomic_fit, takes
+from .._solvers._weighted_problem import WeightedProblem
 
 
 class BaseCalibrator(ProbabilityEstimator):
@@ -69,6 +47,10 @@ class BaseCalibrator(ProbabilityEstimator):
         one per column, or else column indices if the labels are integers from 0.
         scikit-learn's own scorers, such as ``"neg_log_loss"``, assume sorted classes;
         with another order, use ``calibration_scorer(log_loss)``.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        What ``sample_weight`` holds. Counts are repeated rows, and so is ``"auto"``.
+        With sampling weights, such as those of a survey, each row is one observation
+        and the scale of the weights does not matter.
 
     Attributes
     ----------
@@ -92,14 +74,27 @@ class BaseCalibrator(ProbabilityEstimator):
     array([[0.75, 0.25]])
     """
 
-    __metadata_request__fit: ClassVar = {"sample_weight": True}
-
-    def __init__(self, *, input_type: str = "proba", classes: Any = None) -> None:
+    def __init__(
+        self,
+        *,
+        input_type: str = "proba",
+        classes: Any = None,
+        weight_type: str = "auto",
+    ) -> None:
         self.input_type = input_type
         self.classes = classes
+        self.weight_type = weight_type
 
     @atomic_fit
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        features: Any = None,
+    ) -> Self:
         """Fit the map to scores that the model did not train on.
 
         Parameters
@@ -109,30 +104,40 @@ class BaseCalibrator(ProbabilityEstimator):
         y : array-like of shape (n_samples,)
             Labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights, which count as repeated rows.
+            Weights, read as ``weight_type`` says.
+        groups : array-like of shape (n_samples,), default=None
+            Equal for rows that are not independent. No fold splits a group, and the
+            sample size shrinks by the correlation within groups.
+        features : array-like or DataFrame, default=None
+            The rows' own columns, for a map that uses them.
 
         Returns
         -------
         self
         """
-        self._fit(self._read_sample(X, y, sample_weight))
+        self._fit(
+            self._read_sample(X, y, sample_weight, groups=groups, features=features)
+        )
         self._warn_of_bounds()
         return self
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, features: Any = None) -> Array:
         """Return calibrated probabilities.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_classes) or (n_samples,)
             Class scores, of the type that the map was fitted on.
+        features : array-like or DataFrame, default=None
+            As in ``fit``.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
             Positive float64 rows that sum to 1, with columns as in ``classes_``.
         """
-        return self._predict(self._read_new_scores(X))
+        scores = self._read_new_scores(X)
+        return self._predict(scores, check_features(features, len(scores)))
 
     def _fit_map(self, proba: Array, y: Array, sample_weight: Array) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _fit_map.")
@@ -146,7 +151,7 @@ class BaseCalibrator(ProbabilityEstimator):
         proba = np.array(sample.scores.proba())
         self._fit_map(proba, sample.y.copy(), sample.weight.copy())
 
-    def _apply(self, block: Scores) -> Array:
+    def _apply(self, block: Scores, features: Any) -> Array:
         """Map one block of rows to probabilities."""
         mapped = np.asarray(self._apply_map(np.array(block.proba())), dtype=np.float64)
         if not (
@@ -172,13 +177,21 @@ class BaseCalibrator(ProbabilityEstimator):
         """Return the unfitted maps that read this map's own input."""
         return []
 
+    def _reads_scores(self) -> bool:
+        return True
+
+    def _uses_features(self) -> bool:
+        return any(each._uses_features() for each in self._nested_maps())
+
     def _block_entries(self) -> int:
         return BLOCK_ENTRIES
 
-    def _predict(self, scores: Scores) -> Array:
+    def _predict(self, scores: Scores, features: Any = None) -> Array:
         proba = np.empty((len(scores), scores.n_classes))
         for rows in scores.blocks(self._block_entries()):
-            np.maximum(self._apply(scores.take(rows)), PROBA_FLOOR, out=proba[rows])
+            part = None if features is None else index_rows(features, rows)
+            mapped = self._apply(scores.take(rows), part)
+            np.maximum(mapped, PROBA_FLOOR, out=proba[rows])
         return proba
 
     def _read_scores(self, X: Any, *, reset: bool) -> Scores:
@@ -206,25 +219,31 @@ class BaseCalibrator(ProbabilityEstimator):
             check_is_fitted(self, "classes_")
         return self._read_scores(X, reset=False)
 
-    def _read_sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+    def _read_sample(
+        self, X: Any, y: Any, sample_weight: Any, **metadata: Any
+    ) -> Sample:
         """Check the arguments of ``fit`` and record what they say about the input."""
         self.input_type_, classes = self._declared_input()
+        scores = self._read_scores(X, reset=True)
+        if self.input_type_ != self.input_type and plainly_probabilities(scores):
+            raise ValueError(
+                f"A map inside {type(self).__name__} has input_type='logits', but X "
+                "holds probabilities. Set input_type on the outer map only."
+            )
+        types = [each.weight_type for each in self._with_nested_maps()]
+        types.insert(0, metadata.get("weight_type", "auto"))
+        metadata["weight_type"] = next((t for t in types if t != "auto"), "auto")
         sample = check_sample(
-            self._read_scores(X, reset=True),
-            y,
-            sample_weight,
-            classes=classes,
-            container=X,
+            scores, y, sample_weight, classes=classes, container=X, **metadata
         )
         self.classes_ = sample.classes
-        return sample
+        return sample.as_evidence()
 
     def _declared_input(self) -> tuple[str, Any]:
         """Return the input type and classes, declared here or on a nested map."""
         maps = list(self._with_nested_maps())
         types = {
-            check_option("input_type", each.input_type, ("proba", "logits"))
-            for each in maps
+            check_option("input_type", each.input_type, INPUT_TYPES) for each in maps
         }
         declared = [each.classes for each in maps if each.classes is not None]
         if any(list(other) != list(declared[0]) for other in declared[1:]):
@@ -241,9 +260,6 @@ class BaseCalibrator(ProbabilityEstimator):
             yield from nested._with_nested_maps()
 
 
-Map = TypeVar("Map", bound=BaseCalibrator)
-
-
 def check_map(name: str, calibrator: Any) -> BaseCalibrator:
     """Require a calibration map where one map is nested in another."""
     if not isinstance(calibrator, BaseCalibrator):
@@ -251,6 +267,11 @@ def check_map(name: str, calibrator: Any) -> BaseCalibrator:
             f"{name} takes calibration maps such as TemperatureScaling(); got "
             f"{calibrator!r}. Join several with ChainedCalibration, and derive your "
             "own from BaseCalibrator."
+        )
+    if takes(calibrator.fit, "sensitive_features"):
+        raise TypeError(
+            f"{type(calibrator).__name__} cannot be nested in another map or in a "
+            "min-max fit, which would not pass it the groups. Make it outermost."
         )
     return calibrator
 
@@ -264,39 +285,3 @@ def check_maps(
             f"{name} must be a non-empty list of calibration maps; got {calibrators!r}."
         )
     return [check_map(name, each) for each in calibrators if not also or each != also]
-
-
-def _settings(value: Any) -> Any:
-    """Return a key that is equal only for maps that are sure to fit alike."""
-    if isinstance(value, BaseCalibrator):
-        parameters = value.get_params(deep=False)
-        return type(value), *((k, _settings(v)) for k, v in parameters.items())
-    if isinstance(value, list | tuple):
-        return tuple(map(_settings, value))
-    if value is None or isinstance(value, str | int | float):
-        return value
-    return "object", id(value)
-
-
-def fit_nested(calibrator: Map, sample: Sample) -> Map:
-    """Fit a copy of a map to a checked sample, once however often it is asked for."""
-    key = ("fitted", _settings(calibrator))
-    if key not in sample.shared:
-        fitted = clone(calibrator)
-        fitted.input_type_ = "logits" if sample.scores.is_logits else "proba"
-        fitted.classes_, fitted.n_features_in_ = sample.classes, sample.n_classes
-        fitted._impossible = sample.scores.impossible
-        fitted._format_version = FORMAT_VERSION
-        fitted._fit(sample)
-        # Holding the original keeps the ids in the key from being reused.
-        sample.shared[key] = calibrator, fitted
-    return sample.shared[key][1]
-
-
-def mapped_sample(calibrator: BaseCalibrator, sample: Sample) -> Sample:
-    """Return ``sample`` with the scores that a map fitted to it gives."""
-    key = ("mapped", _settings(calibrator))
-    if key not in sample.shared:
-        proba = fit_nested(calibrator, sample)._predict(sample.scores)
-        sample.shared[key] = sample.with_proba(proba)
-    return sample.shared[key]

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from .._scores import Sample
+from .._data import Sample
 from ._chain import ChainedCalibration
+from ._dirichlet import DirichletCalibration
 from ._isotonic import IsotonicCalibration
-from ._matrix import DirichletCalibration, VectorScaling
 from ._patching import UtilityPatching
 from ._spline import SplineScaling
 from ._temperature import TemperatureScaling
+from ._vector import VectorScaling
 
 PASSTHROUGH = "passthrough"
 # Above this many classes a full matrix is fitted once per fold, or not at all.

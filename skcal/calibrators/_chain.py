@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from .._scores import Array, Sample, Scores
-from ._base import BaseCalibrator, check_maps, fit_nested, mapped_sample
+from .._data import Array, Sample, Scores
+from .._estimator import fit_nested, mapped_sample, predict_nested
+from ._base import BaseCalibrator, check_maps
 
 
 class ChainedCalibration(BaseCalibrator):
@@ -16,10 +17,8 @@ class ChainedCalibration(BaseCalibrator):
     ----------
     calibrators : list of calibration maps
         The maps, in order.
-    input_type : {"proba", "logits"}, default="proba"
-        What ``X`` holds.
-    classes : array-like, default=None
-        The label of each column; see :class:`BaseCalibrator`.
+    input_type, classes, weight_type
+        How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
     Attributes
     ----------
@@ -35,13 +34,24 @@ class ChainedCalibration(BaseCalibrator):
     """
 
     def __init__(
-        self, calibrators: Any, *, input_type: str = "proba", classes: Any = None
+        self,
+        calibrators: Any,
+        *,
+        input_type: str = "proba",
+        classes: Any = None,
+        weight_type: str = "auto",
     ) -> None:
-        super().__init__(input_type=input_type, classes=classes)
+        super().__init__(
+            input_type=input_type, classes=classes, weight_type=weight_type
+        )
         self.calibrators = calibrators
 
     def _nested_maps(self) -> list[BaseCalibrator]:
         return check_maps("calibrators", self.calibrators)[:1]
+
+    def _uses_features(self) -> bool:
+        maps = check_maps("calibrators", self.calibrators)
+        return any(each._uses_features() for each in maps)
 
     def _fit(self, sample: Sample) -> None:
         *first, last = check_maps("calibrators", self.calibrators)
@@ -54,7 +64,7 @@ class ChainedCalibration(BaseCalibrator):
     def _block_entries(self) -> int:
         return max(calibrator._block_entries() for calibrator in self.calibrators_)
 
-    def _apply(self, block: Scores) -> Array:
+    def _apply(self, block: Scores, features: Any) -> Array:
         for calibrator in self.calibrators_:
-            block = Scores(calibrator._predict(block))
+            block = Scores(predict_nested(calibrator, block, features))
         return block.values

@@ -3,34 +3,35 @@
 import reprlib
 import warnings
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 
-from .._fitting import atomic_fit
-from .._parallel import run_parallel
-from .._scores import Array, Sample
-from .._validation import (
+from .._data import (
+    Array,
+    Sample,
+    check_features,
     check_flag,
     check_group_columns,
-    check_groups,
     check_number,
     check_option,
     group_columns,
+    index_rows,
     read_groups,
+    rows_by_group,
 )
-from .._wrapping import count_rows
-from ._base import BaseCalibrator, check_map, fit_nested
-from ._matrix import VectorScaling
-
-NESTED = (
-    "GroupwiseCalibration cannot be nested in another map or in a min-max fit, which "
-    "would not pass it the groups. Make it the outermost map."
+from .._estimator import (
+    PredictsByGroup,
+    atomic_fit,
+    fit_nested,
+    predict_nested,
+    run_parallel,
 )
+from ._base import BaseCalibrator, check_map
+from ._vector import VectorScaling
 
 
-class GroupwiseCalibration(BaseCalibrator):
+class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
     """Fit a map to each group, and shrink small groups toward the pooled map.
 
     A group of ``n`` rows is predicted by ``n / (n + shrinkage)`` of its own map and
@@ -50,10 +51,8 @@ class GroupwiseCalibration(BaseCalibrator):
         Workers for the groups.
     verbose : bool, default=False
         Whether to show a progress bar.
-    input_type : {"proba", "logits"}, default="proba"
-        What ``X`` holds.
-    classes : array-like, default=None
-        The label of each column; see :class:`BaseCalibrator`.
+    input_type, classes, weight_type
+        How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
     Attributes
     ----------
@@ -78,19 +77,6 @@ class GroupwiseCalibration(BaseCalibrator):
            [0.23, 0.77]])
     """
 
-    __metadata_request__fit: ClassVar = {
-        "sample_weight": True,
-        "sensitive_features": True,
-    }
-    __metadata_request__predict: ClassVar = {"sensitive_features": True}
-    __metadata_request__predict_proba: ClassVar = {"sensitive_features": True}
-    __metadata_request__predict_log_proba: ClassVar = {"sensitive_features": True}
-    __metadata_request__transform: ClassVar = {"sensitive_features": True}
-    __metadata_request__score: ClassVar = {
-        "sample_weight": True,
-        "sensitive_features": True,
-    }
-
     def __init__(
         self,
         calibrator: BaseCalibrator | None = None,
@@ -101,8 +87,11 @@ class GroupwiseCalibration(BaseCalibrator):
         verbose: bool = False,
         input_type: str = "proba",
         classes: Any = None,
+        weight_type: str = "auto",
     ) -> None:
-        super().__init__(input_type=input_type, classes=classes)
+        super().__init__(
+            input_type=input_type, classes=classes, weight_type=weight_type
+        )
         self.calibrator = calibrator
         self.shrinkage = shrinkage
         self.unknown_group = unknown_group
@@ -111,7 +100,14 @@ class GroupwiseCalibration(BaseCalibrator):
 
     @atomic_fit
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        sensitive_features: Any = None,
+        *,
+        groups: Any = None,
+        features: Any = None,
     ) -> Self:
         """Fit the pooled map and a map for each group.
 
@@ -122,10 +118,12 @@ class GroupwiseCalibration(BaseCalibrator):
         y : array-like of shape (n_samples,)
             Labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights, which count as repeated rows.
+            Weights, read as ``weight_type`` says.
         sensitive_features : array-like or DataFrame, default=None
             The group of each row. Several columns give their intersections. Without
             it, only the pooled map is fitted, with a warning.
+        groups, features : array-like, default=None
+            As for every map.
 
         Returns
         -------
@@ -134,7 +132,14 @@ class GroupwiseCalibration(BaseCalibrator):
         shrinkage = check_number("shrinkage", self.shrinkage, at_least=0)
         check_option("unknown_group", self.unknown_group, ("error", "pooled"))
         verbose = check_flag("verbose", self.verbose)
-        sample = self._read_sample(X, y, sample_weight)
+        sample = self._read_sample(
+            X,
+            y,
+            sample_weight,
+            groups=groups,
+            sensitive_features=sensitive_features,
+            features=features,
+        )
         (calibrator,) = self._nested_maps()
         if sensitive_features is None:
             warnings.warn(
@@ -146,9 +151,7 @@ class GroupwiseCalibration(BaseCalibrator):
             )
             self.groups_, parts = np.array([], dtype=object), []
         else:
-            self.groups_, codes = check_groups(
-                sensitive_features, count_rows(X), sample.rows
-            )
+            self.groups_, codes = sample.populations()
             parts = [sample.take(rows) for rows in rows_by_group(codes)]
         self._group_columns = group_columns(sensitive_features)
         self.pooled_calibrator_ = fit_nested(calibrator, sample)
@@ -164,7 +167,9 @@ class GroupwiseCalibration(BaseCalibrator):
         self.pooled_calibrator_._warn_of_bounds()
         return self
 
-    def predict_proba(self, X: Any, sensitive_features: Any = None) -> Array:
+    def predict_proba(
+        self, X: Any, sensitive_features: Any = None, *, features: Any = None
+    ) -> Array:
         """Return probabilities calibrated for each row's group.
 
         Parameters
@@ -173,46 +178,39 @@ class GroupwiseCalibration(BaseCalibrator):
             Class scores, of the type that the map was fitted on.
         sensitive_features : array-like or DataFrame
             The group of each row, as in ``fit``.
+        features : array-like or DataFrame, default=None
+            As in ``fit``.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes)
         """
         scores = self._read_new_scores(X)
-        proba = self.pooled_calibrator_._predict(scores)
+        features = check_features(features, len(scores))
+        proba = predict_nested(self.pooled_calibrator_, scores, features)
         if sensitive_features is None and not len(self.groups_):
             return proba
         for index, rows in self._known_groups(sensitive_features, len(scores)):
-            own = self.calibrators_[index]._predict(scores.take(rows))
+            part = None if features is None else index_rows(features, rows)
+            own = predict_nested(self.calibrators_[index], scores.take(rows), part)
             share = self.own_weights_[index]
             proba[rows] = share * own + (1 - share) * proba[rows]
         return proba
 
-    def predict(self, X: Any, sensitive_features: Any = None) -> Array:
-        """Return the most probable class of each row, given its group."""
-        return self._most_probable(self.predict_proba(X, sensitive_features))
-
-    def predict_log_proba(self, X: Any, sensitive_features: Any = None) -> Array:
-        """Return the logarithm of the probabilities, which is always finite."""
-        return self._log(self.predict_proba(X, sensitive_features))
-
-    def transform(self, X: Any, sensitive_features: Any = None) -> Array:
-        """Return the probabilities, in the container chosen with ``set_output``."""
-        return self.predict_proba(X, sensitive_features)
-
     def fit_transform(
-        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        sensitive_features: Any = None,
+        **fit_params: Any,
     ) -> Array:
-        """Fit, and return the probabilities of the same rows."""
-        self.fit(X, y, sample_weight, sensitive_features)
-        return self.transform(X, sensitive_features)
-
-    def score(
-        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
-    ) -> float:
-        """Return the accuracy of ``predict``."""
-        predicted = self.predict(X, sensitive_features)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        """Fit, and return the probabilities of the same rows, not held out."""
+        fit_params |= {
+            "sample_weight": sample_weight,
+            "sensitive_features": sensitive_features,
+        }
+        return super().fit_transform(X, y, **fit_params)
 
     def _known_groups(
         self, sensitive_features: Any, n_rows: int
@@ -242,9 +240,6 @@ class GroupwiseCalibration(BaseCalibrator):
             return [VectorScaling()]
         return [check_map("GroupwiseCalibration", self.calibrator)]
 
-    def _fit(self, sample: Sample) -> None:
-        raise TypeError(NESTED)
-
 
 def _fit_group(
     calibrator: BaseCalibrator, sample: Sample, group: Any
@@ -256,10 +251,3 @@ def _fit_group(
             f"{type(calibrator).__name__} could not be fitted to group {group!r} with "
             f"{len(sample)} row(s): {error} Merge small groups."
         ) from error
-
-
-def rows_by_group(codes: Array) -> list[Array]:
-    """Return the positions of each group's rows, from one sort."""
-    return np.split(
-        np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]
-    )

@@ -4,14 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from .._scores import Array, Sample, Scores, project_to_simplex, row_blocks, smooth
-from .._validation import check_integer, check_number, check_option
+from .._data import (
+    SCORE_RESOLUTION,
+    Array,
+    Sample,
+    Scores,
+    check_integer,
+    check_number,
+    check_option,
+    grid_codes,
+    normalised,
+    row_blocks,
+    smooth,
+)
+from .._solvers._weighted_problem import WeightedProblem
 from ..losses import LOG_LOSS, Loss
-from ._base import BaseCalibrator, WeightedProblem
+from ._base import BaseCalibrator
 
 MAX_TABLE_ENTRIES = 10**8
-# Scores closer than this are one value to float32, or after a round trip to logits.
-RESOLUTION = 1e-6
 
 
 class HistogramBinning(BaseCalibrator):
@@ -33,10 +43,8 @@ class HistogramBinning(BaseCalibrator):
         Keeps labels that a cell never saw possible: in a cell of ``n`` rows, no
         probability falls below ``alpha / (n + alpha)`` times its mean input. Up to 1,
         a cell that saw every label predicts its exact frequencies.
-    input_type : {"proba", "logits"}, default="proba"
-        What ``X`` holds.
-    classes : array-like, default=None
-        The label of each column.
+    input_type, classes, weight_type
+        How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
     Attributes
     ----------
@@ -71,8 +79,11 @@ class HistogramBinning(BaseCalibrator):
         alpha: float = 1.0,
         input_type: str = "proba",
         classes: Any = None,
+        weight_type: str = "auto",
     ) -> None:
-        super().__init__(input_type=input_type, classes=classes)
+        super().__init__(
+            input_type=input_type, classes=classes, weight_type=weight_type
+        )
         self.n_bins = n_bins
         self.strategy = strategy
         self.alpha = alpha
@@ -89,7 +100,7 @@ class HistogramBinning(BaseCalibrator):
         self.bin_edges_: Array | None = None
         if self.strategy == "uniform":
             # A score that sits on an edge must not change bins with its rounding.
-            self.bin_edges_ = np.arange(1, n_bins) / n_bins * (1 - RESOLUTION)
+            self.bin_edges_ = np.arange(1, n_bins) / n_bins * (1 - SCORE_RESOLUTION)
         elif self.strategy == "quantile":
             values = [_binned_value(scores.proba(rows)) for rows in scores.blocks()]
             self.bin_edges_ = quantile_edges(
@@ -118,12 +129,12 @@ class HistogramBinning(BaseCalibrator):
             codes += proba.argmax(axis=1) * (len(self.bin_edges_) + 1)
         return codes
 
-    def _apply(self, block: Scores) -> Array:
+    def _apply(self, block: Scores, features: Any) -> Array:
         proba = block.proba()
         known, wanted = sortable_rows(self.cells_), sortable_rows(self._codes(proba))
         cell = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
         mapped, unseen = self.cell_proba_[cell], known[cell] != wanted
-        mapped[unseen] = _normalised(smooth(proba[unseen], self.sample_size_))
+        mapped[unseen] = normalised(smooth(proba[unseen], self.sample_size_))
         return mapped
 
 
@@ -143,14 +154,13 @@ class _CellProblem(WeightedProblem):
             weighted = sample.scores.proba(rows) * sample.weight[rows, None]
             np.add.at(inputs, cell[rows], weighted)
         size = self.pooled.sum(axis=1, keepdims=True)
-        self.floor = smooth(_normalised(inputs), sample.size) * alpha / (size + alpha)
+        self.floor = smooth(normalised(inputs), sample.size) * alpha / (size + alpha)
 
     def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:
         counts = self._counts(weight)
         empty = ~counts.any(axis=1)
         counts[empty] = self.pooled[empty]
-        best = _likeliest_distribution if loss is LOG_LOSS else _nearest_distribution
-        return best(_normalised(counts), self.floor).ravel()
+        return loss.best_above(normalised(counts), self.floor).ravel()
 
     def row_losses(self, parameters: Array, loss: Loss) -> Array:
         table = parameters.reshape(self.shape)
@@ -183,12 +193,6 @@ def quantile_edges(values: Array, weight: Array, n_bins: int) -> Array:
     return middles[np.unique(nearest)]
 
 
-def grid_codes(proba: Array) -> Array:
-    """Return integers that are equal for probabilities that differ by rounding."""
-    # The odd offset keeps the steps away from short decimals and binary fractions.
-    return (proba / RESOLUTION + 0.4637).astype(np.int32)
-
-
 def sortable_rows(codes: Array) -> Array:
     """View each row of a matrix of codes as one value."""
     if codes.ndim == 1:
@@ -197,25 +201,5 @@ def sortable_rows(codes: Array) -> Array:
     return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
 
 
-def _nearest_distribution(points: Array, floor: Array) -> Array:
-    """Project each row onto the distributions that are nowhere below ``floor``."""
-    return floor + project_to_simplex(points - floor, 1 - floor.sum(axis=1)[:, None])
-
-
-def _likeliest_distribution(frequencies: Array, floor: Array) -> Array:
-    """Minimise each row's log loss over distributions nowhere below ``floor``."""
-    free = frequencies > 0
-    while True:
-        left = 1 - floor.sum(axis=1, keepdims=True, where=~free)
-        scaled = left * _normalised(frequencies * free)
-        if not (free & (scaled < floor)).any():
-            return np.where(free, scaled, floor)
-        free &= scaled >= floor
-
-
 def _binned_value(proba: Array) -> Array:
     return proba[:, 1] if proba.shape[1] == 2 else proba.max(axis=1)
-
-
-def _normalised(table: Array) -> Array:
-    return table / table.sum(axis=1, keepdims=True)

@@ -9,15 +9,23 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._fitting import progress
-from .._scores import Array, Sample, Scores, row_blocks, smooth
-from .._validation import check_integer, check_number, check_option
+from .._data import (
+    Array,
+    Sample,
+    Scores,
+    check_integer,
+    check_number,
+    check_option,
+    row_blocks,
+    smooth,
+)
+from .._estimator import fit_nested, mapped_sample, predict_nested, progress
+from .._solvers._patch_updates import UPDATES, Block, two_outcomes
 from ..utilities._base import Family, Member
 from ..utilities._families import bind
 from ..utilities._intervals import RESOLUTION, Interval
 from ..utilities._search import Finding, recheck, worst_members
-from ._base import BaseCalibrator, check_map, fit_nested, mapped_sample
-from ._patch_updates import UPDATES, Block, two_outcomes
+from ._base import BaseCalibrator, check_map
 from ._temperature import TemperatureScaling
 
 # A calibrated model's error is about 1.6 of these standard errors, on average.
@@ -88,10 +96,8 @@ class UtilityPatching(BaseCalibrator):
         stops once the worst error is no larger than sampling noise.
     verbose : bool, default=False
         Whether to show a progress bar.
-    input_type : {"proba", "logits"}, default="proba"
-        What ``X`` holds.
-    classes : array-like, default=None
-        The label of each column; see :class:`BaseCalibrator`.
+    input_type, classes, weight_type
+        How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
     Attributes
     ----------
@@ -126,8 +132,11 @@ class UtilityPatching(BaseCalibrator):
         verbose: bool = False,
         input_type: str = "proba",
         classes: Any = None,
+        weight_type: str = "auto",
     ) -> None:
-        super().__init__(input_type=input_type, classes=classes)
+        super().__init__(
+            input_type=input_type, classes=classes, weight_type=weight_type
+        )
         self.utility = utility
         self.init = init
         self.update = update
@@ -233,8 +242,12 @@ class UtilityPatching(BaseCalibrator):
             proba, np.float32 if self._single_precision else float, order="C"
         )
 
-    def _apply(self, block: Scores) -> Array:
-        start = block.proba() if self.init_ is None else self.init_._predict(block)
+    def _apply(self, block: Scores, features: Any) -> Array:
+        start = (
+            block.proba()
+            if self.init_ is None
+            else predict_nested(self.init_, block, features)
+        )
         proba, move = self._working_copy(start), UPDATES[self._update].move
         for patch in self.patches_:
             (family,) = bind(patch.utility, self.classes_)

@@ -1,17 +1,19 @@
 """A convex blend of maps, weighted by out-of-fold log loss."""
 
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 from joblib import effective_n_jobs
 
-from .._parallel import run_parallel
-from .._scores import PROBA_FLOOR, Array, Sample, Scores, smooth
-from ._base import BaseCalibrator, check_maps, fit_nested
-from ._blend import blend_weights
+from .._data import PROBA_FLOOR, Array, Sample, Scores, smooth
+from .._estimator import fit_nested, predict_nested, run_parallel
+from .._folds import Split, share_rows
+from .._solvers._blend import blend_weights
+from .._solvers._score_keys import score_keys
+from ._base import BaseCalibrator, check_maps
 from ._candidates import PASSTHROUGH, default_candidates
-from ._folds import Fold, make_folds
 
 
 class StackedCalibration(BaseCalibrator):
@@ -29,15 +31,13 @@ class StackedCalibration(BaseCalibrator):
     cv : int, splitter or iterable of splits, default=None
         An integer assigns folds by the rows' contents, so that their order does not
         matter and weights equal repeated rows. None is 5 such folds, 3 above 2,000
-        rows, and one of the 3 above 20,000. For dependent rows, pass splits.
+        rows, and one of the 3 above 20,000. Folds keep ``groups`` whole.
     n_jobs : int, default=None
         Workers for the folds and candidates. The result does not depend on it.
     verbose : bool, default=False
         Whether to show a progress bar.
-    input_type : {"proba", "logits"}, default="proba"
-        What ``X`` holds.
-    classes : array-like, default=None
-        The label of each column; see :class:`BaseCalibrator`.
+    input_type, classes, weight_type
+        How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
     Attributes
     ----------
@@ -63,8 +63,11 @@ class StackedCalibration(BaseCalibrator):
         verbose: bool = False,
         input_type: str = "proba",
         classes: Any = None,
+        weight_type: str = "auto",
     ) -> None:
-        super().__init__(input_type=input_type, classes=classes)
+        super().__init__(
+            input_type=input_type, classes=classes, weight_type=weight_type
+        )
         self.calibrators = calibrators
         self.cv = cv
         self.n_jobs = n_jobs
@@ -79,9 +82,7 @@ class StackedCalibration(BaseCalibrator):
         self._nested_maps()
         given = self.calibrators
         candidates = default_candidates(sample) if given is None else list(given)
-        folds = (
-            _default_folds(sample) if self.cv is None else make_folds(sample, self.cv)
-        )
+        folds = self._folds(sample)
         # Candidates share work within a task, so only spare workers split them up.
         spare = effective_n_jobs(self.n_jobs) > len(folds) + 1
         teams = [[each] for each in candidates] if spare else [candidates]
@@ -106,29 +107,32 @@ class StackedCalibration(BaseCalibrator):
         maps = [each for each in self.calibrators_ if each != PASSTHROUGH]
         return max([super()._block_entries(), *(m._block_entries() for m in maps)])
 
-    def _apply(self, block: Scores) -> Array:
+    def _apply(self, block: Scores, features: Any) -> Array:
         blend = np.zeros((len(block), block.n_classes))
         for weight, fitted in zip(self.weights_, self.calibrators_, strict=True):
-            blend += weight * _predict_candidate(fitted, block, self._size)
+            blend += weight * _predict_candidate(fitted, block, features, self._size)
         return blend / blend.sum(axis=1, keepdims=True)
 
-
-def _default_folds(sample: Sample) -> list[Fold]:
-    """Hold out no more than a few weights need: large samples take fewer fits."""
-    n_rows = round(sample.size)
-    folds = make_folds(sample, 5 if n_rows <= 2000 else 3)
-    return folds if n_rows <= 20_000 else folds[:1]
+    def _folds(self, sample: Sample) -> list[Split]:
+        """Hold out no more than a few weights need: large samples take fewer fits."""
+        keys, n_rows = partial(score_keys, sample), round(sample.size)
+        if self.cv is not None:
+            return share_rows(sample, self.cv, keys)
+        folds = share_rows(sample, 5 if n_rows <= 2000 else 3, keys)
+        return folds if n_rows <= 20_000 or sample.groups is not None else folds[:1]
 
 
 def _fit_candidate(candidate: Any, sample: Sample) -> Any:
     return candidate if candidate == PASSTHROUGH else fit_nested(candidate, sample)
 
 
-def _predict_candidate(fitted: Any, scores: Scores, size: float) -> Array:
+def _predict_candidate(
+    fitted: Any, scores: Scores, features: Any, size: float
+) -> Array:
     if fitted == PASSTHROUGH:
         # A whole row's worth of smoothing would itself harm a model that rarely errs.
         return smooth(scores.proba(), 20 * size)
-    return fitted._predict(scores)
+    return predict_nested(fitted, scores, features)
 
 
 def _held_out(
@@ -139,6 +143,6 @@ def _held_out(
     likelihood = np.empty((len(test), len(candidates)))
     for column, candidate in enumerate(candidates):
         fitted = _fit_candidate(candidate, train)
-        proba = _predict_candidate(fitted, test.scores, sample.size)
+        proba = _predict_candidate(fitted, test.scores, test.features, sample.size)
         likelihood[:, column] = proba[np.arange(len(test)), test.y]
     return np.maximum(likelihood, PROBA_FLOOR)

@@ -6,18 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._scores import Array, Sample, Scores
-from .._validation import check_flag
-from ..losses import Loss
+from .._data import Array, Sample, Scores, check_flag
+from .._solvers._shared_scale import TemperatureProblem
+from .._solvers._temperature_search import Temperature, fit_temperature, tempered
 from ._base import BaseCalibrator
-from ._softmax_problem import Design, SoftmaxProblem
-from ._temperature_search import (
-    FLATTEST,
-    IMPOSSIBLE,
-    fit_temperature,
-    tempered,
-    typical_gap,
-)
 
 BOUND_WARNINGS = {
     "separable": (
@@ -44,10 +36,8 @@ class TemperatureScaling(BaseCalibrator):
     fit_intercept : bool, default=False
         Whether to add an unpenalised bias per class. With two classes this is Platt
         scaling. A class without calibration rows has its bias held near the others'.
-    input_type : {"proba", "logits"}, default="proba"
-        What ``X`` holds.
-    classes : array-like, default=None
-        The label of each column; see :class:`BaseCalibrator`.
+    input_type, classes, weight_type
+        How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
     Attributes
     ----------
@@ -76,8 +66,11 @@ class TemperatureScaling(BaseCalibrator):
         fit_intercept: bool = False,
         input_type: str = "proba",
         classes: Any = None,
+        weight_type: str = "auto",
     ) -> None:
-        super().__init__(input_type=input_type, classes=classes)
+        super().__init__(
+            input_type=input_type, classes=classes, weight_type=weight_type
+        )
         self.fit_intercept = fit_intercept
 
     def _fit(self, sample: Sample) -> None:
@@ -85,109 +78,20 @@ class TemperatureScaling(BaseCalibrator):
             self.temperature_, self.smoothing_, self._bound = fit_temperature(sample)
             self.intercept_ = np.zeros(sample.n_classes)
             return
-        problem = self._weighted_problem(sample)
-        parameters = problem.fit()
-        if problem.is_separated(parameters):
-            problem.design.hold(1 / sample.size)
-            problem.fit()
-            self._bound = "separable"
+        self._weighted_problem(sample).fit()
 
-    def _weighted_problem(self, sample: Sample) -> "_TemperatureProblem":
-        pooled = fit_temperature(sample)
-        gap = typical_gap(sample) or 1.0
-        # Scores that one temperature can only flatten may still rank well.
-        unit = gap if pooled.bound == "flat" else pooled.value
-        design = _SharedScale(
-            sample,
-            unit,
-            lowest_scale=min(FLATTEST * unit / gap, 1.0),
-            biased=check_flag("fit_intercept", self.fit_intercept),
-        )
+    def _weighted_problem(self, sample: Sample) -> TemperatureProblem:
+        def keep(temperature: Temperature, intercept: Array) -> None:
+            self.temperature_, self.smoothing_, self._bound = temperature
+            self.intercept_ = intercept
 
-        def store(coef: Array, bias: Array) -> None:
-            scale = 1 + float(coef[0, 0])
-            self.temperature_ = unit / scale
-            self.intercept_ = (
-                bias - bias.mean() if len(bias) else np.zeros(sample.n_classes)
-            )
-            self.smoothing_ = pooled.smoothing
-            self._bound = "flat" if scale < 1.01 * (1 + design.lowest_coef) else None
+        biased = check_flag("fit_intercept", self.fit_intercept)
+        return TemperatureProblem(sample, biased, keep)
 
-        return _TemperatureProblem(design, sample, store, pooled.smoothing)
-
-    def _apply(self, block: Scores) -> Array:
+    def _apply(self, block: Scores, features: Any) -> Array:
         intercept = self.intercept_ if self.intercept_.any() else None
         return tempered(block, self.temperature_, self.smoothing_, intercept)
 
     def _warn_of_bounds(self) -> None:
         if self._bound is not None:
             warnings.warn(BOUND_WARNINGS[self._bound], ConvergenceWarning, stacklevel=4)
-
-
-class _SharedScale(Design):
-    """One scale for all classes, relative to the temperature ``unit``."""
-
-    lowest_coef: float
-
-    def __init__(
-        self, sample: Sample, unit: float, lowest_scale: float, biased: bool
-    ) -> None:
-        self.unit, self.lowest_coef = unit, lowest_scale - 1
-        self.present = np.bincount(sample.y, minlength=sample.n_classes) > 0
-        self.ridge = np.zeros((1, 1))
-        self.bias_ridge = ~self.present / sample.size if biased else None
-
-    def hold(self, ridge: float) -> None:
-        """Penalise every parameter, for a sample on which they would diverge."""
-        self.ridge = np.full((1, 1), ridge)
-        self.bias_ridge = np.full(len(self.present), ridge)
-
-    def features(self, block: Scores, dtype: type[np.floating]) -> Array:
-        logits = np.maximum(block.log_scores(dtype=dtype), IMPOSSIBLE)
-        return np.where(logits > IMPOSSIBLE, logits / self.unit, IMPOSSIBLE)
-
-    def logits(self, features: Array, coef: Array) -> Array:
-        return features * (1 + coef[0, 0])
-
-    def adjoint(self, features: Array, rows: Array, power: int = 1) -> Array:
-        possible = np.where(features > IMPOSSIBLE, features, 0)
-        return np.einsum("ij,ij->j", rows, possible**power)[:, None]
-
-    def penalty_gradient(self, coef: Array, bias: Array) -> tuple[Array, Array]:
-        if self.bias_ridge is None:
-            return super().penalty_gradient(coef, bias)
-        # Biases matter only relative to those of the classes that were seen.
-        by_coef, by_bias = super().penalty_gradient(
-            coef, bias - bias[self.present].mean()
-        )
-        return by_coef, by_bias - self.present * by_bias.sum() / self.present.sum()
-
-
-class _TemperatureProblem(SoftmaxProblem):
-    """The softmax fit on the rows whose true class is possible at all."""
-
-    design: _SharedScale
-
-    def __init__(
-        self, design: _SharedScale, sample: Sample, store: Any, smoothing: float
-    ) -> None:
-        super().__init__(design, sample, store)
-        self.smoothing = smoothing
-        self.possible = np.concatenate(
-            [
-                x[np.arange(len(x)), sample.y[at]] > IMPOSSIBLE
-                for at, x in self._blocks()
-            ]
-        )
-        if smoothing:
-            self.exact_for = ()
-
-    def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:
-        weight = weight * self.possible
-        if not weight.any():
-            return np.zeros(1 + self.n_bias)
-        return super().solve(weight, loss, start)
-
-    def _output(self, logits: Array) -> Array:
-        uniform = self.smoothing / logits.shape[1]
-        return (1 - self.smoothing) * super()._output(logits) + uniform

@@ -5,10 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._parallel import run_parallel
-from .._scores import Array, Sample
-from .._text import readable
-from .._validation import check_integer, check_predictions, check_seed
+from .._data import (
+    Array,
+    Sample,
+    check_integer,
+    check_predictions,
+    check_seed,
+    readable,
+)
+from .._estimator import run_parallel
 from ..utilities._base import Family
 from ..utilities._families import bind
 from ..utilities._search import relabelled_errors, worst_members

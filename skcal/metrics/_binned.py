@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scores import Array
-from .._validation import check_integer, check_option, check_predictions
+from .._data import Array, check_integer, check_option, check_predictions
 from ..utilities import ClassWise, TopClass
 from ..utilities._base import Member
 from ..utilities._families import bind

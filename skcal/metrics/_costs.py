@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._scores import Array, Sample, Scores
-from .._validation import (
+from .._data import (
+    Array,
+    Sample,
+    Scores,
     check_classes,
     check_predictions,
     check_scores,

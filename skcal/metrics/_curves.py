@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import binom, norm
 
-from .._scores import Array, Sample
+from .._data import Array, Sample
 from ..utilities._families import bind
 from ..utilities._intervals import Ordering, residuals
 from ..utilities._search import worst_members

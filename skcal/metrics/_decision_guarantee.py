@@ -7,11 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from .._parallel import run_parallel
-from .._scores import Array, Sample
-from .._validation import check_integer, check_seed
-from ..calibrators._groupwise import rows_by_group
-from ..calibrators._histogram import grid_codes, quantile_edges
+from .._data import Array, Sample, check_integer, check_seed, grid_codes, rows_by_group
+from .._estimator import run_parallel
+from ..calibrators._histogram import quantile_edges
 from ..utilities._tables import cheapest_action, check_costs
 from ._groups import check_grouped
 from ._resampling import independent_rows
@@ -137,7 +135,7 @@ def decision_guarantee(
         observations = independent_rows(sample)
         sample, codes = (
             observations,
-            codes[np.searchsorted(sample.rows, observations.rows)],
+            codes[np.searchsorted(sample.positions, observations.positions)],
         )
     action, cell = _cells(sample, matrix, n_bins)
 

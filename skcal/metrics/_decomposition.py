@@ -1,17 +1,19 @@
 """A proper loss split into calibration and refinement."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
-from .._scores import Sample
-from .._validation import check_predictions
+from .._data import Sample, check_predictions
+from .._estimator import fit_nested, predict_sample
+from .._folds import share_rows
+from .._solvers._score_keys import score_keys
 from ..calibrators import (
     ChainedCalibration,
     DirichletCalibration,
     SplineScaling,
     VectorScaling,
 )
-from ..calibrators._base import check_map, fit_nested
-from ..calibrators._folds import make_folds
+from ..calibrators._base import check_map
 from ..losses import Loss, get_loss
 
 
@@ -92,10 +94,12 @@ def decompose_sample(
         calibrator = ChainedCalibration([SplineScaling(), linear])
     check_map("calibrator", calibrator)
     gain = held_out = 0.0
-    for train_weight, test_weight in make_folds(sample, cv):
+    for train_weight, test_weight in share_rows(
+        sample, cv, partial(score_keys, sample)
+    ):
         fitted = fit_nested(calibrator, sample.reweighted(train_weight))
         test = sample.reweighted(test_weight)
-        recalibrated = test.with_proba(fitted._predict(test.scores))
+        recalibrated = test.with_proba(predict_sample(fitted, test))
         gain += test.size * (proper.mean(test) - proper.mean(recalibrated))
         held_out += test.size
     total = proper.mean(sample)

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scores import Array
-from .._validation import check_number, check_predictions
+from .._data import Array, check_number, check_predictions
 from ..utilities import RandomLinear
 from ..utilities._families import bind
 from ..utilities._search import member_errors

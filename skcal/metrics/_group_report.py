@@ -8,10 +8,8 @@ import pandas as pd
 from scipy import stats
 from sklearn.utils.validation import check_is_fitted
 
-from .._parallel import run_parallel
-from .._scores import Array, Sample
-from .._validation import check_number, check_seed
-from ..calibrators._groupwise import rows_by_group
+from .._data import Array, Sample, check_number, check_seed, rows_by_group
+from .._estimator import run_parallel
 from ..losses import get_loss
 from ..multidistribution._estimator import MinMaxEstimator, held_min_max
 from ..utilities._families import bind, pinned

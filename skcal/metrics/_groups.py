@@ -4,11 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from .._parallel import run_parallel
-from .._scores import Array, Sample
-from .._validation import check_flag, check_groups, check_predictions, check_seed
-from .._wrapping import count_rows
-from ..calibrators._groupwise import rows_by_group
+from .._data import (
+    Array,
+    Sample,
+    check_flag,
+    check_predictions,
+    check_seed,
+    rows_by_group,
+)
+from .._estimator import run_parallel
 from ..losses import get_loss
 from ..utilities._families import bind, pinned
 from ..utilities._search import family_error
@@ -19,8 +23,10 @@ def check_grouped(
     y_true: Any, y_proba: Any, sensitive_features: Any, labels: Any, sample_weight: Any
 ) -> tuple[Sample, Array, Array]:
     """Return the checked sample, the sorted groups and each row's group."""
-    sample = check_predictions(y_true, y_proba, labels, sample_weight)
-    return sample, *check_groups(sensitive_features, count_rows(y_true), sample.rows)
+    sample = check_predictions(
+        y_true, y_proba, labels, sample_weight, sensitive_features=sensitive_features
+    )
+    return sample, *sample.populations()
 
 
 def worst_group_loss(

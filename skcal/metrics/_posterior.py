@@ -13,9 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from .._parallel import run_parallel
-from .._scores import Array, Sample
-from .._validation import check_integer, check_number, check_predictions, check_seed
+from .._data import (
+    Array,
+    Sample,
+    check_integer,
+    check_number,
+    check_predictions,
+    check_seed,
+)
+from .._estimator import run_parallel
 from ..utilities._base import Family, Member
 from ..utilities._families import bind
 from ..utilities._intervals import Ordering, residuals

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._scores import Array, Sample
+from .._data import Array, Sample
 
 MAX_COUNTED_ROWS = 5_000_000
 

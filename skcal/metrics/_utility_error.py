@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._validation import check_predictions
+from .._data import check_predictions
 from ..utilities._families import bind
 from ..utilities._search import family_error
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._scores import Array, Sample
-from .._validation import check_predictions
+from .._data import Array, Sample, check_predictions
 from ..utilities._families import bind
 from ..utilities._fixed import call_on_proba
 from ..utilities._intervals import Ordering, residuals
@@ -204,4 +203,4 @@ def weighted_calibration_error(
             "witness must be a function, or a value per row and class with shape "
             f"{sample.scores.values.shape}; got shape {values.shape}."
         )
-    return error(values[sample.rows])
+    return error(values[sample.positions])

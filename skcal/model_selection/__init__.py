@@ -2,8 +2,9 @@
 
 from ._compare import compare_calibrators
 from ._comparison import CalibratorComparison
-from ._refit import best_calibrated
+from ._refit import BestCalibrated, best_calibrated
 from ._scorers import (
+    CalibrationScorer,
     calibration_scorer,
     disparity_scorer,
     utility_calibration_scorer,
@@ -11,6 +12,8 @@ from ._scorers import (
 )
 
 __all__ = [
+    "BestCalibrated",
+    "CalibrationScorer",
     "CalibratorComparison",
     "best_calibrated",
     "calibration_scorer",

@@ -2,17 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
-from .._out_of_fold import HeldOutScores, TrainingSet
-from .._parallel import run_parallel
-from .._scores import Array, Sample
-from .._validation import check_option, check_sample, check_scores, group_of_each_row
-from .._wrapping import fit_arguments, unrouted
+from .._data import (
+    Array,
+    Rows,
+    Sample,
+    check_rows,
+    check_sample,
+    check_scores,
+    count_rows,
+)
+from .._estimator import class_scores, run_parallel, unrouted, uses_features
+from .._folds import HeldOutScores, split_rows
 from ..calibrators import (
     BaseCalibrator,
     DirichletCalibration,
@@ -22,7 +29,6 @@ from ..calibrators import (
     UtilityPatching,
     VectorScaling,
 )
-from ..calibrators._outer import calibrated_proba, fit_calibrator
 from ..losses import BRIER_LOSS, LOG_LOSS
 from ..metrics import binned_calibration_error, calibration_disparity, worst_group_loss
 from ..metrics._audit import audit_sample
@@ -80,7 +86,7 @@ def compare_calibrators(
     sample_weight : array-like of shape (n_samples,), default=None
         Weights for the fits and the metrics.
     groups : array-like of shape (n_samples,), default=None
-        The splitter's groups.
+        Equal for rows that are not independent. They reach every fold and map.
     input_type : {"proba", "logits"}, default="proba"
         What ``X`` holds if ``estimator`` is None.
     classes : array-like, default=None
@@ -104,26 +110,36 @@ def compare_calibrators(
     'TemperatureScaling'
     """
     utility = pinned(utility)
-    data = TrainingSet.checked(X, y, sample_weight)
-    membership = group_of_each_row(sensitive_features, len(data.y))
-    splits = data.splits(cv, {} if groups is None else {"groups": groups})
+    every = check_rows(
+        count_rows(X),
+        y,
+        sample_weight,
+        groups=groups,
+        sensitive_features=sensitive_features,
+        features=X,
+    )
+    rows = every.with_weight()
+    splits = split_rows(rows, cv, {} if groups is None else {"groups": every.groups})
     if estimator is None:
         _refuse_own_declarations(calibrators, input_type, classes)
-        held_out = _given_scores(data, input_type, classes)
+        held_out = _given_scores(every, input_type, classes)
     elif input_type != "proba" or classes is not None:
         raise ValueError(
             "input_type and classes describe saved scores. Leave them out, or pass "
             "estimator=None."
         )
     elif isinstance(estimator, FrozenEstimator):
-        held_out = HeldOutScores.of_frozen(estimator, data, "auto")
+        held_out = HeldOutScores.of_frozen(estimator, rows, "auto")
     else:
-        held_out = _model_scores(estimator, data, splits, membership, n_jobs, verbose)
+        with unrouted():
+            held_out = HeldOutScores.of_folds(
+                estimator, rows, splits, np.unique(rows.y), "auto", n_jobs, verbose
+            )
     bind(utility, held_out.classes)
     maps = {UNCALIBRATED: None} | _named(calibrators, utility, len(held_out.classes))
 
     if estimator is None or isinstance(estimator, FrozenEstimator):
-        tests = [np.searchsorted(held_out.rows, test) for _, test in splits]
+        tests = [test for _, test in splits]
     else:
         ends = np.cumsum([len(test) for _, test in splits])
         tests = np.split(np.arange(ends[-1]), ends[:-1])
@@ -132,7 +148,9 @@ def compare_calibrators(
     folds = [
         (entries[seen], test)
         for (train, _), test in zip(splits, tests, strict=True)
-        if (seen := np.isin(held_out.rows[entries], train)).any()
+        if (
+            seen := np.isin(held_out.rows.positions[entries], rows.positions[train])
+        ).any()
     ]
     if not folds:
         raise ValueError(
@@ -140,7 +158,7 @@ def compare_calibrators(
             "a splitter with several folds, such as KFold."
         )
     tasks = [
-        (calibrator, held_out, data.y, data.weight, membership, utility, *fold)
+        (calibrator, held_out, utility, *fold)
         for calibrator in maps.values()
         for fold in folds
     ]
@@ -149,20 +167,19 @@ def compare_calibrators(
     index = pd.MultiIndex.from_product(
         [maps, range(len(folds))], names=["calibrator", "fold"]
     )
-    rows = held_out.rows[np.concatenate([test for _, test in folds])]
+    tested = held_out.rows.take(np.concatenate([test for _, test in folds]))
     # Repeated splits test a row again, and the pooled audits need each row once.
-    rows, first = np.unique(rows, return_index=True)
-    weight = None if data.weight is None else data.weight[rows]
+    first = np.unique(tested.positions, return_index=True)[1]
+    tested = tested.take(first)
     pooled = {}
     for number, name in enumerate(maps):
         own = results[number * len(folds) : (number + 1) * len(folds)]
         scores = check_scores(np.concatenate([proba for _, proba in own])[first])
-        pooled[name] = check_sample(
-            scores, data.y[rows], weight, classes=held_out.classes
-        )
+        pooled[name] = Sample.of(tested, scores, held_out.classes)
     by_fold = pd.DataFrame([metrics for metrics, _ in results], index)
-    membership = None if membership is None else membership[rows]
-    return CalibratorComparison._summarise(by_fold, pooled, utility, membership)
+    return CalibratorComparison._summarise(
+        by_fold, pooled, utility, tested.sensitive_features
+    )
 
 
 def _refuse_own_declarations(calibrators: Any, input_type: str, classes: Any) -> None:
@@ -180,28 +197,14 @@ def _refuse_own_declarations(calibrators: Any, input_type: str, classes: Any) ->
                 )
 
 
-def _given_scores(data: TrainingSet, input_type: str, classes: Any) -> HeldOutScores:
-    check_option("input_type", input_type, ("proba", "logits"))
-    scores = check_scores(data.X, input_type)
-    classes = check_sample(scores, data.y, classes=classes, container=data.X).classes
+def _given_scores(rows: Rows, input_type: str, classes: Any) -> HeldOutScores:
+    scores = check_scores(rows.table, input_type)
+    classes = check_sample(
+        scores, rows.y, classes=classes, container=rows.table
+    ).classes
     method = "decision_function" if scores.is_logits else "predict_proba"
-    return HeldOutScores(scores.values[data.used], data.used, classes, method)
-
-
-def _model_scores(
-    estimator: Any,
-    data: TrainingSet,
-    splits: list[Any],
-    membership: Array | None,
-    n_jobs: int | None,
-    verbose: bool,
-) -> HeldOutScores:
-    params = fit_arguments(estimator, data.weight, membership)
-    classes = np.unique(data.y[data.used])
-    with unrouted():
-        return HeldOutScores.of_folds(
-            estimator, data, splits, classes, "auto", params, n_jobs, verbose
-        )
+    rows = replace(rows.with_weight(), table=None)
+    return HeldOutScores(scores.values[rows.positions], rows, classes, method)
 
 
 def _named(calibrators: Any, utility: Any, n_classes: int) -> dict[str, Any]:
@@ -238,37 +241,26 @@ def _named(calibrators: Any, utility: Any, n_classes: int) -> dict[str, Any]:
 def _try_map(
     calibrator: Any,
     held_out: HeldOutScores,
-    y: Array,
-    weight: Array | None,
-    membership: Array | None,
     utility: Any,
     train: Array,
     test: Array,
 ) -> tuple[dict[str, float], Array]:
     """Fit a map to some held-out scores; return its metrics and output on others."""
-
-    def at(values: Array | None, entries: Array) -> Any:
-        return None if values is None else values[held_out.rows[entries]]
-
+    rows, scores = held_out.rows.take(test), held_out.scores[test]
     if calibrator is None:
-        proba = check_scores(held_out.scores[test], held_out.input_type).proba()
+        proba = check_scores(scores, held_out.input_type).proba()
     else:
-        fitted = fit_calibrator(
-            calibrator,
-            held_out.scores[train],
-            at(y, train),
-            input_type=held_out.input_type,
-            classes=held_out.classes,
-            weight=at(weight, train),
-            groups=at(membership, train),
+        fitted = held_out.fit_calibrator(calibrator, train)
+        proba = class_scores(
+            fitted,
+            scores,
+            "predict_proba",
+            held_out.classes,
+            sensitive_features=rows.sensitive_features,
+            features=rows.features if uses_features(fitted) else None,
         )
-        proba = calibrated_proba(
-            fitted, held_out.scores[test], held_out.classes, at(membership, test)
-        )
-    sample = check_sample(
-        check_scores(proba), at(y, test), at(weight, test), classes=held_out.classes
-    )
-    return _metrics(sample, utility, at(membership, test)), proba
+    sample = Sample.of(rows, check_scores(proba), held_out.classes)
+    return _metrics(sample, utility, rows.sensitive_features), proba
 
 
 def _metrics(

@@ -7,16 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from .._scores import Array, Sample
-from .._text import name_of, readable
-from .._validation import read_groups
+from .._data import Array, Sample, name_of, read_groups, readable
 from ..losses import LOG_LOSS
 from ..metrics import UtilityAudit
 from ..metrics._audit import audit_sample
 from ..metrics._curves import Reliability, ResidualCurve, reliability, residual_curve
+from ..report._html import render_figures, render_page, render_report
 from ..utilities._families import bind
 from ..utilities._search import family_error
-from ._html import render_figures, render_page, render_report
 from ._refit import TOLERANCE, choose
 
 UNCALIBRATED = "uncalibrated"

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scores import Array
-from .._validation import check_number
+from .._data import Array, check_number
 
 TOLERANCE = 0.01
 
@@ -45,7 +44,7 @@ def best_calibrated(
     >>> best_calibrated("uc", loss="loss")(results)
     2
     """
-    return _BestCalibrated(
+    return BestCalibrated(
         metric, loss, check_number("tolerance", tolerance, at_least=0)
     )
 
@@ -57,12 +56,22 @@ def choose(errors: Array, losses: Array, tolerance: float = TOLERANCE) -> int:
 
 
 @dataclass(frozen=True, repr=False)
-class _BestCalibrated:
+class BestCalibrated:
+    """The rule that [`best_calibrated`][skcal.model_selection.best_calibrated] returns.
+
+    Examples
+    --------
+    >>> from skcal.model_selection import best_calibrated
+    >>> best_calibrated("uc", loss="loss")
+    best_calibrated('uc', loss='loss', tolerance=0.01)
+    """
+
     metric: str
     loss: str
     tolerance: float
 
     def __call__(self, cv_results: dict[str, Any]) -> int:
+        """Return the index of the chosen candidate."""
         errors, losses = (_errors(cv_results, key) for key in (self.metric, self.loss))
         return choose(errors, losses, self.tolerance)
 
@@ -71,6 +80,10 @@ class _BestCalibrated:
             f"best_calibrated({self.metric!r}, loss={self.loss!r}, "
             f"tolerance={self.tolerance})"
         )
+
+
+# The name in searches that were saved in format 1.
+_BestCalibrated = BestCalibrated
 
 
 def _errors(cv_results: dict[str, Any], name: str) -> Array:

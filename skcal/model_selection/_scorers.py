@@ -1,23 +1,47 @@
 """Scorers for searches and cross-validation. Scores are negated errors."""
 
 import inspect
-import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._validation import check_scores, select_columns
-from .._wrapping import routing_enabled
-from ..calibrators._outer import calibrated_proba
+from .. import metrics
+from .._data import Array, check_groups, check_scores, count_rows, select_columns
+from .._estimator import (
+    PREDICTION_METADATA,
+    ROW_METADATA,
+    align_columns,
+    inner_estimators,
+    predict_with,
+    reads_scores,
+    routing_enabled,
+    taken_by,
+    takes,
+)
 from ..losses import get_loss
 from ..metrics import calibration_disparity, utility_calibration_error, worst_group_loss
-from ..utilities._families import pinned
+from ..utilities._families import bind, pinned
+from ..utilities._tables import check_costs
+
+OWN_METRICS = [getattr(metrics, name) for name in metrics.__all__]
 
 
-class _Scorer:
-    """Calls a metric with the estimator's full probabilities and its ``classes_``."""
+class CalibrationScorer:
+    """The scorer that ``calibration_scorer`` and its kin return.
+
+    A search scores an exception as NaN and goes on. So a mistake that no candidate
+    can escape is returned instead of raised, which stops the search: missing groups, an
+    unknown column, or costs of the wrong shape.
+
+    Examples
+    --------
+    >>> from skcal.model_selection import utility_calibration_scorer
+    >>> utility_calibration_scorer().set_score_request(sample_weight="importance")
+    calibration_scorer(utility_calibration_error, utility=...)
+    """
 
     def __init__(
         self,
@@ -26,40 +50,36 @@ class _Scorer:
         kwargs: dict[str, Any],
     ) -> None:
         self._metric, self._column, self._kwargs = metric, sensitive_column, kwargs
-        parameters = inspect.signature(metric).parameters
-        self._takes_labels = "labels" in parameters
-        self._by_group = "sensitive_features" in parameters
-        self._requests: dict[str, Any] = {}
-        if "sample_weight" in parameters:
-            self._requests["sample_weight"] = True
-        if self._by_group and sensitive_column is None:
-            self._requests["sensitive_features"] = True
+        # The candidate may need what the metric does not, in order to predict.
+        self._requests: dict[str, Any] = {
+            name: True
+            for name in ROW_METADATA
+            if name in PREDICTION_METADATA or takes(metric, name)
+        }
 
     def __call__(self, estimator: Any, X: Any, y_true: Any, **metadata: Any) -> Any:
-        kwargs = self._kwargs | {k: v for k, v in metadata.items() if v is not None}
+        """Return minus the metric of the estimator's probabilities for ``X``."""
+        given = {k: v for k, v in metadata.items() if v is not None}
+        routed = {name: given.pop(name, None) for name in PREDICTION_METADATA}
         classes = np.asarray(estimator.classes_)
         # Other libraries' metrics read columns in sorted order, whatever labels says.
-        if not getattr(self._metric, "__module__", "").startswith("skcal."):
+        if self._metric not in OWN_METRICS:
             classes = np.sort(classes)
-        has_own_groups = getattr(estimator, "sensitive_column", None) is not None
-        routed = None if has_own_groups else kwargs.get("sensitive_features")
-        proba = calibrated_proba(estimator, X, classes, routed)
-        # Bad probabilities are one candidate's failure, and get the error_score.
-        check_scores(proba, name="The output of predict_proba")
-        if self._takes_labels:
-            kwargs["labels"] = classes
         try:
-            if self._column is not None:
-                kwargs["sensitive_features"] = select_columns(X, self._column)
-            elif self._by_group:
-                kwargs.setdefault("sensitive_features", None)
-            return -float(self._metric(y_true, proba, **kwargs))
-        except (TypeError, ValueError) as error:
-            if not _called_by_a_search():
-                raise
-            # A search turns an exception into NaN for every candidate and picks the
-            # first. It does stop at a score that is no number, and prints it.
-            return error
+            own = self._row_arguments(estimator, X, **routed)
+            self._check_payoffs(classes, own.get("features"))
+        except (TypeError, ValueError) as mistake:
+            return mistake
+        if any(
+            getattr(each, "sensitive_column", None) is not None
+            for each in inner_estimators(estimator)
+        ):
+            routed["sensitive_features"] = None
+        proba = predict_with(estimator, X, **routed)
+        proba = align_columns(proba, estimator.classes_, classes)
+        check_scores(proba, name="The output of predict_proba")
+        own |= taken_by(self._metric, {"labels": classes})
+        return -float(self._metric(y_true, proba, **own | self._kwargs | given))
 
     def set_score_request(self, **requests: Any) -> Self:
         """Rename or decline routed metadata, as with scikit-learn's scorers."""
@@ -73,6 +93,28 @@ class _Scorer:
             request.score.add_request(param=name, alias=alias)
         return request
 
+    def _row_arguments(
+        self, estimator: Any, X: Any, sensitive_features: Any, features: Any
+    ) -> dict[str, Any]:
+        """Return the groups and the features, as far as the metric takes them."""
+        if self._column is not None:
+            sensitive_features = select_columns(X, self._column)
+        if takes(self._metric, "sensitive_features"):
+            check_groups(sensitive_features, count_rows(X))
+        if features is None and not reads_scores(estimator):
+            features = X
+        return taken_by(
+            self._metric,
+            {"sensitive_features": sensitive_features, "features": features},
+        )
+
+    def _check_payoffs(self, classes: Array, features: Any) -> None:
+        if self._metric in OWN_METRICS:
+            if "costs" in self._kwargs:
+                check_costs(self._kwargs["costs"], classes)
+            if self._kwargs.get("utility") is not None:
+                bind(self._kwargs["utility"], classes)
+
     def _accept_sample_weight(self) -> bool:
         # Searches call this on every scorer of a dict while routing is off.
         return "sample_weight" in self._requests
@@ -83,12 +125,8 @@ class _Scorer:
         return f"calibration_scorer({getattr(self._metric, '__name__', '')}{arguments})"
 
 
-def _called_by_a_search() -> bool:
-    return any(
-        frame.f_code.co_name == "_score"
-        and frame.f_globals["__name__"].startswith("sklearn.model_selection")
-        for frame, _ in traceback.walk_stack(inspect.currentframe())
-    )
+# The name in searches that were saved in format 1.
+_Scorer = CalibrationScorer
 
 
 def calibration_scorer(
@@ -98,7 +136,8 @@ def calibration_scorer(
 
     Unlike :func:`sklearn.metrics.make_scorer`, it passes every column of the
     probabilities with their labels, so a fold may lack a class. It requests
-    ``sample_weight``, and ``sensitive_features`` if the metric takes them.
+    ``sensitive_features`` and ``features``, which reach the candidate and the metric
+    where they take them, and ``sample_weight`` and ``groups`` if the metric does.
 
     Parameters
     ----------
@@ -125,8 +164,13 @@ def calibration_scorer(
     >>> scorer(DummyClassifier().fit(X, y), X, y)
     -100.0
     """
+    if isinstance(metric, partial) and not metric.args and metric.func in OWN_METRICS:
+        kwargs = metric.keywords | kwargs
+        metric = metric.func
     signature = inspect.signature(metric)
     per_fold = {"labels", "sample_weight", "sensitive_features"} & set(kwargs)
+    if metric in OWN_METRICS:
+        per_fold |= {"groups", "features"} & set(kwargs)
     if per_fold:
         raise ValueError(
             f"{sorted(per_fold)} depend on the fold and cannot be fixed in a scorer. "
@@ -134,7 +178,8 @@ def calibration_scorer(
         )
     by_group = "sensitive_features" in signature.parameters
     groups = {"sensitive_features": None} if by_group else {}
-    signature.bind(None, None, **groups, **kwargs)
+    groups |= {"features": None} if "features" in signature.parameters else {}
+    signature.bind(None, None, **groups | kwargs)
     if by_group and sensitive_column is None and not routing_enabled():
         raise ValueError(
             "With metadata routing off, sensitive_features never reaches a scorer. "
@@ -143,9 +188,9 @@ def calibration_scorer(
         )
     if sensitive_column is not None and not by_group:
         raise ValueError("This metric takes no groups. Leave out sensitive_column.")
-    if "utility" in kwargs:
+    if kwargs.get("utility") is not None:
         kwargs["utility"] = pinned(kwargs["utility"])
-    return _Scorer(metric, sensitive_column, kwargs)
+    return CalibrationScorer(metric, sensitive_column, kwargs)
 
 
 def utility_calibration_scorer(utility: Any = "combined") -> Callable[..., float]:

@@ -1,39 +1,27 @@
 """Choosing the ambiguity set on held-out rows."""
 
 import warnings
-from collections.abc import Iterator
 from copy import copy
-from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.model_selection import check_cv
 
-from .._fitting import atomic_fit
-from .._parallel import run_parallel
-from .._scores import Array
-from .._validation import check_integer, check_number, encode_labels
-from .._wrapping import final_step, take_rows
+from .._data import Array, Rows, check_number, encode_labels
+from .._estimator import atomic_fit, final_step, model_input, run_parallel
+from .._folds import Split, feature_keys, share_rows
+from .._solvers._score_keys import loss_keys
 from ..ambiguity import AmbiguitySet, ChiSquareBall, Simplex
 from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator
 from ..losses import get_loss
 from ._estimator import MinMaxEstimator, warnings_once
-from ._folds import feature_contents, held_out_fractions, score_contents
 from ._learners import MapLearner
 from ._selection import HeldOutLosses, choose_candidate
 from ._training import Training, blended_proba
 
 DEFAULT_RADII = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0)
-
-
-class _Fold(NamedTuple):
-    """Positions in the caller's input, with the weight and group that each has."""
-
-    rows: Array
-    weight: Array
-    codes: Array
 
 
 class MultiDistributionCalibratorCV(MinMaxEstimator):
@@ -51,7 +39,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         The candidates, from least to most robust. None is chi-square balls of radius
         0, 0.1, 0.3, 1, 3 and 10, then the simplex (unless ``over="rows"``).
     cv : int, splitter or iterable of splits, default=5
-        An integer gives folds stratified by group and class.
+        An integer deals rows to folds as for a map, by group and class.
     caution : float, default=0.45
         How many standard errors count against a candidate's gain over the first. More
         guards better against noise, and gives up more of the real gains.
@@ -64,6 +52,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         by the worst group, so they need groups too.
     sensitive_column : str, int or list of them, default=None
         The columns of ``X`` that give the groups, instead of ``sensitive_features``.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        What ``sample_weight`` holds; see [`BaseCalibrator`][skcal.BaseCalibrator].
     tol : float, default=1e-4
         The duality gap at which each fit stops.
     max_iter : int, default=100
@@ -99,12 +89,6 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
     array([[0.5, 0.5]])
     """
 
-    __metadata_request__fit: ClassVar = {
-        "sample_weight": True,
-        "sensitive_features": True,
-        "groups": True,
-    }
-
     def __init__(
         self,
         estimator: Any,
@@ -116,6 +100,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         objective: str = "risk",
         over: str = "groups",
         sensitive_column: Any = None,
+        weight_type: str = "auto",
         tol: float = 1e-4,
         max_iter: int = 100,
         n_jobs: int | None = None,
@@ -129,6 +114,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         self.objective = objective
         self.over = over
         self.sensitive_column = sensitive_column
+        self.weight_type = weight_type
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
@@ -142,6 +128,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         sample_weight: Any = None,
         sensitive_features: Any = None,
         groups: Any = None,
+        *,
+        features: Any = None,
     ) -> Self:
         """Choose an ambiguity set, then fit it to all rows.
 
@@ -152,40 +140,42 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         y : array-like of shape (n_samples,)
             Labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights, which count as repeated rows.
+            Weights, as ``weight_type`` says.
         sensitive_features : array-like or DataFrame, default=None
             The group of each row. Several columns give their intersections.
         groups : array-like of shape (n_samples,), default=None
-            For a splitter such as ``GroupKFold``; not the groups to be fair to.
+            Equal for rows that are not independent; not the groups to be fair to.
+        features : array-like or DataFrame, default=None
+            The rows' own columns, for a map that uses them.
 
         Returns
         -------
         self
         """
-        self._check_parameters(y)
         caution = check_number("caution", self.caution, at_least=0)
-        membership = self._membership(X, sensitive_features)
-        if self.over == "rows" and membership is None:
+        training = self._training(
+            X, y, sample_weight, sensitive_features, groups, features
+        )
+        if self.over == "rows" and training.rows.sensitive_features is None:
             raise ValueError(
                 "Sets over rows are compared by the worst group's held-out loss. Pass "
                 "sensitive_features, or use MultiDistributionCalibrator with one set."
             )
-        training = Training(self.estimator, X, y, sample_weight, get_loss(self.loss))
-        reweighted, _ = training.groups(self.over, membership)
+        reweighted, _ = training.groups(self.over)
         candidates = [self._check_set(each, reweighted) for each in self._candidates()]
         names, codes = training.groups(
-            "classes" if self.over == "classes" else "groups", membership
+            "classes" if self.over == "classes" else "groups"
         )
         assert codes is not None
-        folds = list(self._folds(training, X, codes, groups))
+        folds = self._folds(training, codes)
 
         held_out = HeldOutLosses(len(candidates), len(names))
         if len(names) > 1 or self.over == "rows":
-            self._cross_validate(held_out, training, X, names, candidates, folds)
+            self._cross_validate(held_out, training, codes, candidates, folds)
         self.best_index_, results = choose_candidate(held_out, caution)
         self.cv_results_ = {"ambiguity": candidates, **results}
-        self._solve(training, X, membership, candidates[self.best_index_])
-        self._warn_without_groups(membership)
+        self._solve(training, candidates[self.best_index_])
+        self._warn_without_groups(training)
         return self
 
     def _candidates(self) -> list[AmbiguitySet]:
@@ -199,50 +189,29 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
             )
         return [check_ambiguity(each, "ambiguities") for each in self.ambiguities]
 
-    def _folds(
-        self, training: Training, X: Any, codes: Array, groups: Any
-    ) -> Iterator[tuple[_Fold, _Fold]]:
+    def _needs_groups(self) -> bool:
+        return self.over != "classes"
+
+    def _folds(self, training: Training, codes: Array) -> list[Split]:
         learner = training.learner
-
-        def part(fraction: Array) -> _Fold:
-            used = np.flatnonzero(fraction)
-            weight = (learner.weight * fraction)[used]
-            return _Fold(training.rows[used], weight, codes[used])
-
-        if isinstance(self.cv, Integral) or self.cv is None:
-            if groups is not None:
-                raise ValueError(
-                    "groups is for a splitter such as cv=GroupKFold(), and an integer "
-                    "cv would ignore it. The groups to be fair to are "
-                    "sensitive_features."
-                )
-            n_folds = check_integer("cv", 5 if self.cv is None else self.cv, at_least=2)
-            if isinstance(learner, MapLearner):
-                contents = score_contents(learner.sample)
-            else:
-                contents = feature_contents(X, training.n_rows)[training.rows]
-            _, strata = np.unique(
-                codes * len(learner.classes) + learner.y, return_inverse=True
-            )
-            for held in held_out_fractions(strata, contents, learner.weight, n_folds):
-                yield part(1 - held), part(held)
-            return
-        for split in check_cv(self.cv).split(X, training.labels, groups):
-            positions = np.arange(training.n_rows)
-            train, test = (
-                np.bincount(positions[rows], minlength=training.n_rows)[training.rows]
-                for rows in split
-            )
-            yield part(train), part(test)
+        rows = training.rows.reweighted(learner.weight)
+        keys = (
+            partial(loss_keys, learner.sample)
+            if isinstance(learner, MapLearner)
+            else partial(feature_keys, rows)
+        )
+        strata = np.unique(
+            codes * len(learner.classes) + learner.y, return_inverse=True
+        )[1]
+        return share_rows(rows, self.cv, keys, strata)
 
     def _cross_validate(
         self,
         held_out: HeldOutLosses,
         training: Training,
-        X: Any,
-        names: Array,
+        codes: Array,
         candidates: list[AmbiguitySet],
-        folds: list[tuple[_Fold, _Fold]],
+        folds: list[Split],
     ) -> None:
         # Workers need no splits, and a generator of them cannot be copied.
         settings = clone(copy(self).set_params(cv=None, ambiguities=None))
@@ -252,52 +221,59 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
             last.set_params(classes=training.learner.classes)
         # Unlike maps, most classifiers cannot be fitted to a single class.
         fewest = 1 if isinstance(last, BaseCalibrator) else 2
-        usable = [
-            (train, test)
-            for train, test in folds
-            if len(test.rows) and len(set(training.labels[train.rows])) >= fewest
-        ]
+        usable = [f for f in folds if len(set(training.learner.y[f[0] > 0])) >= fewest]
         if not usable:
             raise ValueError(
                 "No split of cv has test rows, and training rows of enough classes. "
                 "Pass more rows, or use MultiDistributionCalibrator with one set."
             )
-        tasks = [(settings, X, training.labels, names, candidates, *f) for f in usable]
+        names, _ = training.groups("classes" if self.over == "classes" else "groups")
+        tasks = [
+            (settings, training.rows, names, codes, candidates, *f) for f in usable
+        ]
         outcomes = run_parallel(_score_fold, tasks, self.n_jobs, self.verbose, "Folds")
+        losses, weight, baselines, raised = zip(*outcomes, strict=True)
         with warnings_once() as caught:
-            for losses, raised in outcomes:
-                held_out.add(losses)
-                caught += raised
+            caught += [each for fold in raised for each in fold]
+        tested = np.concatenate([np.flatnonzero(each) for each in weight])
+        rows = training.learner.rows.take(tested).reweighted(
+            np.concatenate([w[w > 0] for w in weight])
+        )
+        every = np.hstack(losses)
+        evidence = rows.evidence((every[-1] - every[0], codes[tested]))
+        held_out.record(every, evidence, codes[tested], np.concatenate(baselines))
 
 
 def _score_fold(
     settings: MultiDistributionCalibratorCV,
-    X: Any,
-    labels: Array,
+    rows: Rows,
     names: Array,
+    codes: Array,
     candidates: list[AmbiguitySet],
-    train: _Fold,
-    test: _Fold,
-) -> tuple[HeldOutLosses, list[warnings.WarningMessage]]:
-    """Fit every candidate on one fold. Warnings are returned, as workers lose them."""
+    train_weight: Array,
+    test_weight: Array,
+) -> tuple[Array, Array, Array, list[warnings.WarningMessage]]:
+    """Fit every candidate on one fold. Warnings are returned, as workers lose them.
+
+    Before them come the held-out losses, each row's weight, and held-out baselines.
+    """
     estimator, loss = settings.estimator, get_loss(settings.loss)
-    X_train = take_rows(estimator, X, train.rows, train.rows)
-    X_test = take_rows(estimator, X, test.rows, train.rows)
-    present, codes = np.unique(train.codes, return_inverse=True)
+    train = rows.reweighted(train_weight)
+    present, train_codes = np.unique(codes[train_weight > 0], return_inverse=True)
     over_rows = settings.over == "rows"
-    groups = train.rows if over_rows else names[present]
+    groups = train.positions if over_rows else names[present]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        training = Training(
-            estimator, X_train, labels[train.rows], train.weight, loss, is_fold=True
-        )
+        training = Training(estimator, train, loss, is_fold=True)
         game = training.game(
-            groups, None if over_rows else codes, settings.objective, 1
+            groups, None if over_rows else train_codes, settings.objective, 1
         )
         classes = training.learner.classes
+        test = rows.reweighted(test_weight)
+        X_test = model_input(estimator, test, train)
         # No candidate can predict a class that the fold lacks, so it cannot rank them.
-        known = np.isin(labels[test.rows], classes)
-        y_test = encode_labels(labels[test.rows][known], classes)
+        known = np.isin(test.y, classes)
+        y_test = encode_labels(test.y[known], classes)
         row_losses = []
         for candidate in candidates:
             saddle = game.play(
@@ -308,16 +284,22 @@ def _score_fold(
             )
             saddle.warn_if_unfinished(settings.tol)
             members = training.estimators(saddle.blend)
-            proba = blended_proba(members, saddle.blend.mix, X_test, classes)
+            proba = blended_proba(
+                members, saddle.blend.mix, X_test, classes, **test.fit_arguments
+            )
             row_losses.append(loss(proba[known], y_test))
     baselines = np.zeros(len(names))
     if not over_rows:
         baselines[present] = game.baselines
-    losses = HeldOutLosses(len(candidates), len(names))
-    losses.record(
-        np.array(row_losses), test.weight[known], test.codes[known], baselines
+    test_weight = test_weight * np.isin(rows.y, classes)
+    return (
+        np.array(row_losses),
+        test_weight,
+        baselines[codes[test_weight > 0]],
+        [
+            warnings.WarningMessage(
+                each.message, each.category, each.filename, each.lineno
+            )
+            for each in caught
+        ],
     )
-    return losses, [
-        warnings.WarningMessage(each.message, each.category, each.filename, each.lineno)
-        for each in caught
-    ]

@@ -4,28 +4,40 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, Self
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._fitting import ProbabilityEstimator, atomic_fit
-from .._scores import Array
-from .._validation import (
+from .._data import (
     MAX_GROUPS,
+    Array,
     check_flag,
     check_integer,
     check_number,
     check_option,
+    check_rows,
     choose_groups,
+    count_rows,
 )
-from .._wrapping import final_step, mirror_input, mirror_tags
+from .._estimator import (
+    ProbabilityEstimator,
+    atomic_fit,
+    final_step,
+    is_map,
+    mirror_input,
+    mirror_tags,
+    reads_scores,
+    uses_features,
+)
 from ..ambiguity import AmbiguitySet, Simplex
 from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator
 from ..losses import get_loss
-from ._training import Training, blended_proba, check_estimator, is_map
+from ._training import Training, blended_proba, check_estimator
 
 FEW_ROWS_PER_CLASS = 100
 # What float32 passes and the clip of the log loss can add to a measured gap.
@@ -34,11 +46,6 @@ GAP_ROUNDING = 1e-6
 
 class MinMaxEstimator(ProbabilityEstimator):
     """What the plain and the cross-validated estimator share."""
-
-    __metadata_request__fit: ClassVar = {
-        "sample_weight": True,
-        "sensitive_features": True,
-    }
 
     estimator: Any
     loss: str
@@ -50,13 +57,15 @@ class MinMaxEstimator(ProbabilityEstimator):
     n_jobs: int | None
     verbose: bool
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, features: Any = None) -> Array:
         """Return the min-max probabilities, which do not depend on a row's group.
 
         Parameters
         ----------
         X : array-like
             What ``estimator`` takes.
+        features : array-like or DataFrame, default=None
+            As in ``fit``.
 
         Returns
         -------
@@ -64,7 +73,7 @@ class MinMaxEstimator(ProbabilityEstimator):
         """
         check_is_fitted(self, "estimators_")
         return blended_proba(
-            self.estimators_, self.estimator_weights_, X, self.classes_
+            self.estimators_, self.estimator_weights_, X, self.classes_, features
         )
 
     def _check_parameters(self, y: Any) -> None:
@@ -86,14 +95,47 @@ class MinMaxEstimator(ProbabilityEstimator):
                 f"the {self.over} has one label and no loss. Use objective='risk'."
             )
 
-    def _membership(self, X: Any, sensitive_features: Any) -> Any:
+    def _reads_scores(self) -> bool:
+        return reads_scores(self.estimator)
+
+    def _uses_features(self) -> bool:
+        return uses_features(self.estimator)
+
+    def _training(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        sensitive_features: Any,
+        groups: Any,
+        features: Any,
+    ) -> Training:
+        """Check the arguments of ``fit``."""
+        self._check_parameters(y)
         if self.sensitive_column is not None and is_map(self.estimator):
             raise ValueError(
                 "sensitive_column cannot be read around a calibration map, whose X "
                 "holds only scores. Set it on RecalibratedClassifier, or pass "
                 "sensitive_features."
             )
-        return choose_groups(X, self.sensitive_column, sensitive_features)
+        membership = choose_groups(X, self.sensitive_column, sensitive_features)
+        rows = check_rows(
+            count_rows(X),
+            y,
+            sample_weight,
+            groups=groups,
+            sensitive_features=membership if self._needs_groups() else None,
+            features=features,
+            weight_type=self.weight_type,
+        )
+        used = features is not None and self._uses_features()
+        rows = replace(
+            rows, table=X, arguments={"features": rows.table} if used else {}
+        )
+        return Training(self.estimator, rows, get_loss(self.loss))
+
+    def _needs_groups(self) -> bool:
+        return self.over == "groups"
 
     def _check_set(self, ambiguity: AmbiguitySet, groups: Array) -> AmbiguitySet:
         if self.over == "rows" and type(ambiguity) is Simplex:
@@ -110,8 +152,8 @@ class MinMaxEstimator(ProbabilityEstimator):
             )
         return ambiguity._for_groups(groups)
 
-    def _warn_without_groups(self, membership: Any) -> None:
-        if self.over == "groups" and membership is None:
+    def _warn_without_groups(self, training: Training) -> None:
+        if self.over == "groups" and training.rows.sensitive_features is None:
             warnings.warn(
                 f"{type(self).__name__} got no groups, so this is an ordinary pooled "
                 "fit. Pass sensitive_features to fit, or set sensitive_column.",
@@ -119,12 +161,10 @@ class MinMaxEstimator(ProbabilityEstimator):
                 stacklevel=4,
             )
 
-    def _solve(
-        self, training: Training, X: Any, membership: Any, ambiguity: AmbiguitySet
-    ) -> None:
+    def _solve(self, training: Training, ambiguity: AmbiguitySet) -> None:
         """Play the game on all rows, and measure what its answer really does."""
         learner = training.learner
-        groups, codes = training.groups(self.over, membership)
+        groups, codes = training.groups(self.over)
         ambiguity = self._check_set(ambiguity, groups)
         with warnings_once() as caught:
             game = training.game(groups, codes, self.objective, self.n_jobs)
@@ -135,11 +175,13 @@ class MinMaxEstimator(ProbabilityEstimator):
         self.classes_ = learner.classes
         mirror_input(self, self.estimators_[0])
 
-        proba = self.predict_proba(X)[training.rows]
+        rows = training.rows
+        proba = self.predict_proba(rows.table, **rows.arguments)[rows.positions]
+        losses = learner.loss(proba, learner.y)
         self.ambiguity_ = deepcopy(ambiguity)
         self.groups_, self.group_shares_ = groups, game.shares
         self.group_weights_ = saddle.weights
-        self.group_losses_ = game.group_means(learner.loss(proba, learner.y))
+        self.group_losses_ = game.group_means(losses)
         self.group_baselines_ = game.baselines
         self.worst_case_loss_ = ambiguity._largest_mean(
             self.group_losses_ - game.baselines, game.shares
@@ -155,7 +197,10 @@ class MinMaxEstimator(ProbabilityEstimator):
             # Cross-fitted steps, as in TargetEncoder, predict on other features.
             and abs(upper - saddle.blend.bound) <= GAP_ROUNDING
         )
-        self.effective_sample_size_ = float(1 / (saddle.weights**2 / game.sizes).sum())
+        size = learner.rows.evidence((losses, np.zeros(len(rows)))).sum()
+        self.effective_sample_size_ = float(
+            size / (saddle.weights**2 / game.shares).sum()
+        )
         self.n_iter_ = saddle.n_fits
         saddle.warn_if_unfinished(self.tol)
         last = final_step(self.estimators_[self.estimator_weights_.argmax()])
@@ -225,6 +270,8 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         shift within ``ambiguity``; neither uses group membership.
     sensitive_column : str, int or list of them, default=None
         The columns of ``X`` that give the groups, instead of ``sensitive_features``.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        What ``sample_weight`` holds; see [`BaseCalibrator`][skcal.BaseCalibrator].
     tol : float, default=1e-4
         The duality gap at which to stop.
     max_iter : int, default=100
@@ -291,6 +338,7 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         objective: str = "risk",
         over: str = "groups",
         sensitive_column: Any = None,
+        weight_type: str = "auto",
         tol: float = 1e-4,
         max_iter: int = 100,
         n_jobs: int | None = None,
@@ -302,6 +350,7 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         self.objective = objective
         self.over = over
         self.sensitive_column = sensitive_column
+        self.weight_type = weight_type
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
@@ -309,7 +358,14 @@ class MultiDistributionCalibrator(MinMaxEstimator):
 
     @atomic_fit
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, sensitive_features: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        sensitive_features: Any = None,
+        *,
+        groups: Any = None,
+        features: Any = None,
     ) -> Self:
         """Find Q* and the min-max predictor.
 
@@ -320,22 +376,27 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         y : array-like of shape (n_samples,)
             Labels.
         sample_weight : array-like of shape (n_samples,), default=None
-            Weights, which count as repeated rows. A pipeline's earlier steps get them
+            Weights, as ``weight_type`` says. A pipeline's earlier steps get them
             only by requesting them through metadata routing.
         sensitive_features : array-like or DataFrame, default=None
             The group of each row. Several columns give their intersections.
+        groups : array-like of shape (n_samples,), default=None
+            Equal for rows that are not independent; not the groups to be fair to.
+        features : array-like or DataFrame, default=None
+            The rows' own columns, for a map that uses them.
 
         Returns
         -------
         self
         """
-        self._check_parameters(y)
         ambiguity = check_ambiguity(self.ambiguity)
-        membership = self._membership(X, sensitive_features)
-        training = Training(self.estimator, X, y, sample_weight, get_loss(self.loss))
-        self._solve(training, X, membership, ambiguity)
-        self._warn_without_groups(membership)
-        size, effective = training.learner.weight.sum(), self.effective_sample_size_
+        training = self._training(
+            X, y, sample_weight, sensitive_features, groups, features
+        )
+        self._solve(training, ambiguity)
+        self._warn_without_groups(training)
+        effective = self.effective_sample_size_
+        size = effective * (self.group_weights_**2 / self.group_shares_).sum()
         if effective < min(FEW_ROWS_PER_CLASS * len(self.classes_), 0.499 * size):
             warnings.warn(
                 f"Q* rests on about {effective:.0f} effective rows of {size:.0f}, so "

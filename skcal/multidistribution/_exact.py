@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from .._scores import Array, project_to_simplex
+from .._data import Array
 from ..ambiguity._base import check_shares
 from ..ambiguity._sets import check_ambiguity
 from ..ambiguity._solve import as_distribution, solve, try_solve
-from ..losses import LOG_LOSS, LOG_LOSS_CLIP, Loss, get_loss
+from ..losses import Loss, get_loss
 
 # The weights are only as accurate as the square root of the solver's gap.
 TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-10}
@@ -111,7 +110,7 @@ def max_entropy_mixture(
     entropy = _entropy(mixture, scoring)
 
     def saddle(predictor: Array) -> MaxEntropyMixture:
-        losses = np.tensordot(tables, _loss_table(predictor, scoring), 2)
+        losses = np.tensordot(tables, scoring.table(predictor), 2)
         gap = max(ambiguity._largest_mean(losses, shares) - entropy, 0.0)
         own = np.array([_entropy(table, scoring) for table in tables])
         return MaxEntropyMixture(weights, entropy, predictor, losses, own, gap)
@@ -162,16 +161,9 @@ def _solve_program(
     link = entries == (tables[:, cell, label] / scale[cell]).T @ weights
     in_cell = sparse.csr_array((np.ones(len(cell)), (cell, np.arange(len(cell)))))
     mass = cp.Variable(len(scale))
-    constraints += [link, mass == in_cell @ entries]
-    if loss is LOG_LOSS:
-        entropy = -scale[cell] @ cp.rel_entr(entries, mass[cell])
-    else:
-        # A rotated cone for each entry: square * mass >= entry ** 2.
-        square = cp.Variable(len(cell))
-        sides = cp.vstack([2 * entries, square - mass[cell]])
-        constraints += [cp.SOC(square + mass[cell], sides, axis=0), entries >= 0]
-        entropy = scale @ mass - scale[cell] @ square
-    problem = cp.Problem(cp.Maximize(entropy), constraints)
+    terms, cones = loss.entropy_terms(entries, mass[cell])
+    constraints += [link, mass == in_cell @ entries, *cones]
+    problem = cp.Problem(cp.Maximize(scale[cell] @ terms), constraints)
     if try_solve(problem, **TIGHT) != cp.OPTIMAL:
         solve(problem, "the mixture of largest entropy")
 
@@ -179,22 +171,10 @@ def _solve_program(
     # within these bounds is min-max, in cells that Q* leaves empty as well.
     price = np.full(tables.shape[1:], np.inf)
     price[cell, label] = link.dual_value / scale[cell]
-    if loss is LOG_LOSS:
-        predictor = softmax(-price, axis=1)
-    else:
-        excess = np.minimum(price - price.min(axis=1, keepdims=True), 2)
-        predictor = project_to_simplex(-excess / 2)
-    return as_distribution(weights.value), predictor
+    return as_distribution(weights.value), loss.best_within(price)
 
 
 def _entropy(table: Array, loss: Loss) -> float:
     mass = table.sum(axis=1)
     filled = mass > 0
     return float(mass[filled] @ loss.entropy(table[filled] / mass[filled, None]))
-
-
-def _loss_table(predictor: Array, loss: Loss) -> Array:
-    """Return the loss of each cell's prediction for each label."""
-    if loss is LOG_LOSS:
-        return -np.log(np.maximum(predictor, LOG_LOSS_CLIP))
-    return 2 - 2 * predictor - loss.entropy(predictor)[:, None]

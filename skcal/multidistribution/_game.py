@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._fitting import progress
-from .._scores import Array
+from .._data import Array
+from .._estimator import progress
 from ..ambiguity import AmbiguitySet
 from ._cut_models import GroupCutModel, RowCutModel
 from ._learners import Learner

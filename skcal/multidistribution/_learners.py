@@ -2,36 +2,46 @@
 
 from abc import ABC, abstractmethod
 from copy import copy, deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from .._saving import FORMAT_VERSION
-from .._scores import Array, Sample
-from .._validation import check_scores
-from .._wrapping import align_columns, take_rows, unrouted, weight_keyword
-from ..calibrators._base import BaseCalibrator, WeightedProblem
-from ..calibrators._softmax_problem import SoftmaxProblem
+from .._data import Array, Rows, Sample, check_scores
+from .._estimator import (
+    FORMAT_VERSION,
+    class_scores,
+    model_input,
+    predict_sample,
+    unrouted,
+)
+from .._folds import fit_model
+from .._solvers._softmax_problem import SoftmaxProblem
+from .._solvers._weighted_problem import WeightedProblem
+from ..calibrators._base import BaseCalibrator
 from ..losses import LOG_LOSS, Loss
 
 
 class Learner(ABC):
     """An estimator with its training rows, less those of zero weight.
 
-    ``y`` holds indices into ``classes``, and ``rows`` positions in the caller's input.
-    A member is whatever ``fit`` returns.
+    ``y`` holds indices into ``classes``. A member is whatever ``fit`` returns.
     """
 
+    rows: Rows
     y: Array
-    weight: Array
     classes: Array
-    rows: Array
     loss: Loss
     # Whether fits minimise the weighted loss plus the penalty, which proves the gap.
     exact = False
     # Whether members are arrays of parameters that can be averaged.
     merges = False
+
+    @property
+    def weight(self) -> Array:
+        """The rows' own weights."""
+        return self.rows.weight
 
     @abstractmethod
     def fit(self, weight: Array, start: Any = None) -> Any:
@@ -69,8 +79,7 @@ class MapLearner(Learner):
     def __init__(self, reader: BaseCalibrator, sample: Sample, loss: Loss) -> None:
         """Take a map that has read ``sample`` but is not fitted."""
         self.reader, self.sample, self.loss = reader, sample, loss
-        self.y, self.weight = sample.y, sample.weight
-        self.classes, self.rows = sample.classes, sample.rows
+        self.rows, self.y, self.classes = sample, sample.y, sample.classes
 
     def fit(self, weight: Array, start: Any = None) -> Any:
         fitted = copy(self.reader)
@@ -78,7 +87,7 @@ class MapLearner(Learner):
         return fitted
 
     def row_losses(self, member: Any) -> Array:
-        proba = member._predict(self.sample.scores)
+        proba = predict_sample(member, self.sample)
         return self.loss(proba, self.y)
 
     def take(self, rows: Array) -> Learner:
@@ -136,25 +145,24 @@ def map_learner(reader: BaseCalibrator, sample: Sample, loss: Loss) -> MapLearne
 class ModelLearner(Learner):
     """Any classifier that takes weights."""
 
-    def __init__(
-        self, estimator: Any, X: Any, labels: Array, weight: Array, loss: Loss
-    ) -> None:
-        self.estimator, self.X, self.labels = estimator, X, labels
-        self.weight, self.loss = weight, loss
-        self.classes, self.y = np.unique(labels, return_inverse=True)
-        self.rows = np.arange(len(labels))
-        self.keyword = weight_keyword(estimator)
+    def __init__(self, estimator: Any, rows: Rows, loss: Loss) -> None:
+        self.estimator, self.rows, self.loss = estimator, rows, loss
+        self.classes, self.y = np.unique(rows.y, return_inverse=True)
+        self.X = model_input(estimator, rows, rows)
 
     def fit(self, weight: Array, start: Any = None) -> Any:
         return self._fit_copy(clone(self.estimator), weight)
 
     def row_losses(self, member: Any) -> Array:
-        return self.loss(member_proba(member, self.X, self.classes), self.y)
+        return self.loss(
+            member_proba(
+                member, self.X, self.classes, self.rows.fit_arguments.get("features")
+            ),
+            self.y,
+        )
 
     def take(self, rows: Array) -> Learner:
-        X = take_rows(self.estimator, self.X, rows, rows)
-        labels, weight = self.labels[rows], self.weight[rows]
-        return type(self)(self.estimator, X, labels, weight, self.loss)
+        return type(self)(self.estimator, self.rows.take(rows), self.loss)
 
     def own_loss(self) -> float:
         # Most classifiers refuse a single class, which a constant predicts perfectly.
@@ -162,14 +170,14 @@ class ModelLearner(Learner):
 
     def _fit_copy(self, estimator: Any, weight: Array) -> Any:
         # The weights are skcal's own, so the user has made no request for them.
+        rows = replace(self.rows, weight=weight.copy(), weighted=True)
         with unrouted():
-            estimator.fit(self.X, self.labels, **{self.keyword: weight.copy()})
-        return estimator
+            return fit_model(estimator, rows, self.X)
 
 
-def member_proba(fitted: Any, X: Any, classes: Array) -> Array:
+def member_proba(fitted: Any, X: Any, classes: Array, features: Any = None) -> Array:
     """Return a fitted estimator's checked float64 probabilities for ``classes``."""
-    proba = align_columns(fitted.predict_proba(X), fitted.classes_, classes)
+    proba = class_scores(fitted, X, "predict_proba", classes, features=features)
     if len(classes) == 1:
         return np.ones((len(proba), 1))
     name = f"The output of {type(fitted).__name__}.predict_proba"

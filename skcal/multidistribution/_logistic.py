@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from .._scores import Array
-from ..losses import LOG_LOSS, Loss
+from .._data import Array
+from ..losses import Loss
 from ._learners import ModelLearner
 
 # The default solver stops some 1e-5 above the least loss, too near tol for a proof.
@@ -21,7 +21,7 @@ MOST_LOSS_LEFT = 1e-6
 
 def is_ridge_logistic(estimator: Any, loss: Loss) -> bool:
     """Tell whether a fit minimises weighted log loss plus at most a ridge penalty."""
-    if type(estimator) is not LogisticRegression or loss is not LOG_LOSS:
+    if type(estimator) is not LogisticRegression or loss.name != "log":
         return False
     # scikit-learn 1.8 moved the choice from ``penalty`` to ``l1_ratio`` and ``C``.
     penalty = getattr(estimator, "penalty", "deprecated")
@@ -83,7 +83,7 @@ class LogisticLearner(ModelLearner):
         # The solver's own verdict depends on the units of the features.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            model.fit(X, self.labels, weight)
+            model.fit(X, self.rows.y, weight)
         if self._loss_left(model, X, weight) > MOST_LOSS_LEFT:
             self.exact = False
             warnings.warn(

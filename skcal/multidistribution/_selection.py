@@ -1,14 +1,17 @@
 """Which candidate set the held-out losses speak for."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from .._scores import Array
+from .._data import Array
 
 N_DRAWS = 1000
 
 
 class HeldOutLosses:
-    """Weighted sums, by candidate and group, over the rows held out so far."""
+    """Weighted sums, by candidate and group, over the rows that were held out."""
 
     def __init__(self, n_candidates: int, n_groups: int) -> None:
         self.size, self.baseline = np.zeros((2, n_groups))
@@ -20,21 +23,12 @@ class HeldOutLosses:
         self, losses: Array, weight: Array, codes: Array, baselines: Array
     ) -> None:
         """Count rows, given their losses with shape ``(n_candidates, n_rows)``."""
-        n_groups = len(self.size)
-        size = np.bincount(codes, weight, n_groups)
-        self.size += size
-        self.baseline += size * baselines
+        total: Any = partial(np.bincount, codes, minlength=len(self.size))
+        self.size, self.baseline = total(weight), total(weight * baselines)
         for i, first in enumerate(losses):
-            self.total[i] += np.bincount(codes, weight * first, n_groups)
+            self.total[i] = total(weight * first)
             for j, second in enumerate(losses):
-                self.products[:, i, j] += np.bincount(
-                    codes, weight * first * second, n_groups
-                )
-
-    def add(self, other: "HeldOutLosses") -> None:
-        """Count the rows of another fold."""
-        for name, value in vars(other).items():
-            getattr(self, name).__iadd__(value)
+                self.products[:, i, j] = total(weight * first * second)
 
 
 def choose_candidate(

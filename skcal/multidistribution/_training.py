@@ -1,5 +1,6 @@
 """From the arguments of ``fit`` to a game, and from its solution to estimators."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,31 +9,22 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._parallel import run_parallel
-from .._scores import PROBA_FLOOR, Array
-from .._validation import check_groups, check_labels, check_length, check_weights
-from .._wrapping import (
-    count_rows,
+from .._data import PROBA_FLOOR, Array, Rows, rows_by_group
+from .._estimator import (
     final_step,
+    is_map,
+    is_plain,
+    model_input,
     routing_enabled,
-    take_rows,
+    run_parallel,
     unrouted,
     weight_keyword,
 )
-from ..calibrators import BaseCalibrator
-from ..calibrators._groupwise import NESTED, GroupwiseCalibration, rows_by_group
+from ..calibrators._base import check_map
 from ..losses import Loss
 from ._game import Blend, Game
 from ._learners import Learner, ModelLearner, map_learner, member_proba
 from ._logistic import LogisticLearner, is_ridge_logistic
-
-
-def is_map(estimator: Any) -> bool:
-    """Tell whether an estimator reads class scores in the way all maps share."""
-    return isinstance(estimator, BaseCalibrator) and all(
-        getattr(type(estimator), name) is getattr(BaseCalibrator, name)
-        for name in ("fit", "predict_proba")
-    )
 
 
 def check_estimator(estimator: Any) -> None:
@@ -49,8 +41,8 @@ def check_estimator(estimator: Any) -> None:
             "RecalibratedClassifier(frozen, MultiDistributionCalibrator(map))."
         )
     weight_keyword(estimator)
-    if isinstance(final_step(estimator), GroupwiseCalibration):
-        raise TypeError(NESTED)
+    if is_map(last := final_step(estimator)):
+        check_map("estimator", last)
 
 
 class Training:
@@ -61,68 +53,55 @@ class Training:
     """
 
     def __init__(
-        self,
-        estimator: Any,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        loss: Loss,
-        *,
-        is_fold: bool = False,
+        self, estimator: Any, rows: Rows, loss: Loss, *, is_fold: bool = False
     ) -> None:
-        # A fold's weights are parts of checked ones, so they are not scaled up again.
+        """Take rows with ``X`` as features, and a map's features as an argument."""
         self.steps: list[Pipeline] = []
-        estimator = clone(estimator)
-        if is_map(estimator):
-            sample = estimator._read_sample(X, y, sample_weight)
-            if is_fold:
-                sample = sample.reweighted(sample_weight)
-            self.learner: Learner = map_learner(estimator, sample, loss)
-            self.n_rows, self.rows = count_rows(X), sample.rows
-            self.labels = check_labels(np.ravel(y) if np.ndim(y) == 2 else y)
-            return
-
-        self.labels = labels = check_labels(y)
-        self.n_rows = count_rows(X)
-        check_length("y", len(labels), self.n_rows)
-        if not self.n_rows:
-            raise ValueError("X has 0 samples. Pass at least one row.")
-        weight = sample_weight if is_fold else check_weights(sample_weight, self.n_rows)
-        self.rows = np.flatnonzero(weight)
-        if len(self.rows) < self.n_rows:
-            if get_tags(estimator).input_tags.pairwise:
-                raise ValueError(
-                    "A precomputed kernel cannot lose the rows whose sample_weight is "
-                    "zero. Drop those rows and columns from X."
-                )
-            X = take_rows(estimator, X, self.rows, self.rows)
-            labels, weight = labels[self.rows], weight[self.rows]
+        self.rows, estimator = rows.with_weight(), clone(estimator)
+        if get_tags(estimator).input_tags.pairwise and len(self.rows) < len(rows):
+            raise ValueError(
+                "A precomputed kernel cannot lose the rows whose sample_weight is "
+                "zero. Drop those rows and columns from X."
+            )
+        # A map learns its classes from the rows without weight too.
+        rows = rows if is_plain(estimator, "fit", "predict_proba") else self.rows
+        X = model_input(estimator, rows, rows)
         while type(estimator) is Pipeline:
             self.steps.append(estimator)
             if len(estimator) > 1:
                 head = estimator[:-1]
-                X = _fit_head(head, X, labels, weight)
+                X = _fit_head(head, X, rows.y, rows.weight)
                 estimator.steps[:-1] = head.steps
             estimator = estimator[-1]
-        if is_map(estimator):
-            sample = estimator._read_sample(X, labels, weight).reweighted(weight)
-            self.learner = map_learner(estimator, sample, loss)
+        if is_plain(estimator, "fit", "predict_proba"):
+            sample = estimator._read_sample(
+                X,
+                rows.y,
+                rows.weight,
+                groups=rows.groups,
+                weight_type=rows.weight_type,
+                **rows.fit_arguments,
+            )
+            # A fold's weights are parts of checked ones, so they are not scaled again.
+            sample = sample.reweighted(rows.weight) if is_fold else sample
+            self.learner: Learner = map_learner(estimator, sample, loss)
         else:
             kind = (
                 LogisticLearner if is_ridge_logistic(estimator, loss) else ModelLearner
             )
-            self.learner = kind(estimator, X, labels, weight, loss)
+            rows = replace(rows.with_features(X), sensitive_features=None)
+            self.learner = kind(estimator, rows, loss)
 
-    def groups(self, over: str, membership: Any) -> tuple[Array, Array | None]:
+    def groups(self, over: str) -> tuple[Array, Array | None]:
         """Return the groups' names and each row's group, or None if rows are groups."""
         if over == "rows":
-            return self.rows, None
+            return self.rows.positions, None
         if over == "classes":
             present, codes = np.unique(self.learner.y, return_inverse=True)
             return self.learner.classes[present], codes
-        if membership is None:
+        if self.rows.sensitive_features is None:
             return np.array(["all"]), np.zeros(len(self.rows), dtype=np.intp)
-        return check_groups(membership, self.n_rows, self.rows)
+        return self.rows.populations()
 
     def game(
         self, groups: Array, codes: Array | None, objective: str, n_jobs: int | None
@@ -170,9 +149,11 @@ def _own_loss(learner: Learner, group: Any) -> float:
         ) from error
 
 
-def blended_proba(estimators: list[Any], mix: Array, X: Any, classes: Array) -> Array:
+def blended_proba(
+    estimators: list[Any], mix: Array, X: Any, classes: Array, features: Any = None
+) -> Array:
     """Average the probabilities of fitted estimators."""
-    proba = mix[0] * member_proba(estimators[0], X, classes)
+    proba = mix[0] * member_proba(estimators[0], X, classes, features)
     for share, fitted in zip(mix[1:], estimators[1:], strict=True):
-        proba += share * member_proba(fitted, X, classes)
+        proba += share * member_proba(fitted, X, classes, features)
     return np.maximum(proba, PROBA_FLOOR, out=proba)

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from inspect import signature
 from typing import Any, Self
 
-from .._drawing import matplotlib_module
-from ..calibrators._outer import calibrated_proba
+from .._estimator import predict_with
+from ._drawing import matplotlib_module
 
 
 class Display(ABC):
@@ -37,7 +37,7 @@ class Display(ABC):
         groups = kwargs.get("sensitive_features")
         if "sensitive_features" not in signature(cls.from_predictions).parameters:
             kwargs.pop("sensitive_features", None)
-        proba = calibrated_proba(estimator, X, None, groups)
+        proba = predict_with(estimator, X, sensitive_features=groups)
         return cls.from_predictions(y, proba, labels=estimator.classes_, **kwargs)
 
     def _use_axes(self, ax: Any, height: float | None = None) -> Any:

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._drawing import add_to_legend
 from ..metrics import ErrorDistribution, utility_error_distribution
 from ._base import Display
+from ._drawing import add_to_legend
 
 
 class ErrorDistributionDisplay(Display):

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._drawing import plain
 from ..metrics import group_report
 from ..multidistribution._estimator import held_min_max
 from ._base import Display
+from ._drawing import plain
 
 
 class GroupCalibrationDisplay(Display):

@@ -2,10 +2,10 @@
 
 from typing import Any, Self
 
-from .._drawing import draw_reliability
-from .._validation import check_predictions
+from .._data import check_predictions
 from ..metrics._curves import reliability
 from ._base import Display
+from ._drawing import draw_reliability
 
 
 class ReliabilityDisplay(Display):

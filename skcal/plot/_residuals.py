@@ -2,10 +2,10 @@
 
 from typing import Any, Self
 
-from .._drawing import draw_residuals
-from .._validation import check_predictions
+from .._data import check_predictions
 from ..metrics._curves import residual_curve
 from ._base import Display
+from ._drawing import draw_residuals
 
 
 class CumulativeResidualDisplay(Display):

@@ -1,20 +1,26 @@
 """What robustness costs: worst-group against mean loss."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold
 
-from .._drawing import add_to_legend, plain
-from .._out_of_fold import HeldOutScores, TrainingSet
-from .._validation import check_predictions, choose_groups, group_of_each_row
-from .._wrapping import fit_arguments, unrouted
+from .._data import (
+    check_features,
+    check_predictions,
+    check_rows,
+    choose_groups,
+    count_rows,
+)
+from .._estimator import unrouted
+from .._folds import HeldOutScores, split_rows
 from ..ambiguity import ChiSquareBall
 from ..losses import get_loss
 from ..metrics import worst_group_loss
 from ._base import Display
+from ._drawing import add_to_legend, plain
 
 RADII = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
@@ -61,6 +67,8 @@ class RobustnessDisplay(Display):
         *,
         sensitive_features: Any = None,
         sample_weight: Any = None,
+        groups: Any = None,
+        features: Any = None,
         radii: Any = RADII,
         cv: Any = 3,
         n_jobs: int | None = None,
@@ -73,12 +81,12 @@ class RobustnessDisplay(Display):
         estimator : estimator
             A :class:`~skcal.MultiDistributionCalibrator`, alone or as a calibrator. If
             its ambiguity set has no radius, a chi-square ball takes its place.
-        X, y, sensitive_features, sample_weight : array-like
+        X, y, sensitive_features, sample_weight, groups, features : array-like
             As in the estimator's ``fit``.
         radii : sequence of float, default=(0, 0.03, 0.1, 0.3, 1, 3, 10)
             The radii to try; 0 is the pooled fit.
         cv : int, splitter or iterable of splits, default=3
-            An integer gives shuffled folds, stratified by class.
+            An integer gives the folds of ``RecalibratedClassifier``, after a shuffle.
         n_jobs : int, default=None
             Workers for the fits.
         **kwargs
@@ -97,17 +105,25 @@ class RobustnessDisplay(Display):
             )
         has_radius = hasattr(parameters[key], "radius")
         ball = parameters[key] if has_radius else ChiSquareBall(0)
-        data = TrainingSet.checked(X, y, sample_weight)
-        column = parameters.get("sensitive_column")
-        groups = choose_groups(X, column, sensitive_features)
-        groups = group_of_each_row(groups, len(data.y))
-        if groups is None:
+        membership = choose_groups(
+            X, parameters.get("sensitive_column"), sensitive_features
+        )
+        if membership is None:
             raise ValueError("The worst group needs groups. Pass sensitive_features.")
-        params = fit_arguments(estimator, data.weight, groups)
-        if isinstance(cv, int):
-            cv = StratifiedKFold(cv, shuffle=True, random_state=0)
-        splits, classes = data.splits(cv, {}), np.unique(data.y[data.used])
-        rows = np.concatenate([test for _, test in splits])
+        rows = check_rows(
+            count_rows(X),
+            y,
+            sample_weight,
+            groups=groups,
+            sensitive_features=membership,
+            features=X,
+        ).with_weight()
+        if features is not None:
+            rows = replace(
+                rows, arguments={"features": check_features(features, count_rows(X))}
+            )
+        splits, classes = split_rows(rows, cv, shuffle=True), np.unique(rows.y)
+        tested = rows.take(np.concatenate([test for _, test in splits]))
 
         proba = {}
         for radius in radii:
@@ -115,15 +131,15 @@ class RobustnessDisplay(Display):
             model = clone(estimator).set_params(**{key: ambiguity})
             with unrouted():
                 proba[radius] = HeldOutScores.of_folds(
-                    model, data, splits, classes, "predict_proba", params, n_jobs, False
+                    model, rows, splits, classes, "predict_proba", n_jobs, False
                 ).scores
         kwargs.setdefault("loss", parameters[key.replace("ambiguity", "loss")])
         return cls.from_predictions(
-            data.y[rows],
+            tested.y,
             proba,
             labels=classes,
-            sample_weight=None if data.weight is None else data.weight[rows],
-            sensitive_features=groups[rows],
+            sample_weight=tested.weight,
+            sensitive_features=tested.sensitive_features,
             **kwargs,
         )
 

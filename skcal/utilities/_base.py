@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._saving import Saveable
-from .._scores import Array, Sample, row_dots
+from .._data import Array, Sample, row_dots
+from .._estimator import Saveable
 
 
 class Utility(Saveable, ABC):

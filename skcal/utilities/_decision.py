@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scores import UTILITY_BLOCK_ENTRIES, Array, Sample, row_blocks
+from .._data import UTILITY_BLOCK_ENTRIES, Array, Sample, row_blocks
 from ._base import Family, Member, Utility, table_member
 from ._tables import cheapest_action, check_costs, expected_costs
 

@@ -4,8 +4,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from .._scores import Array
-from .._validation import check_option, check_seed
+from .._data import Array, check_option, check_seed
 from ._base import Family, Utility
 from ._fixed import ClassWise
 from ._ranked import TopClass, TopK

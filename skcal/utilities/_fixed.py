@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._scores import UTILITY_BLOCK_ENTRIES, Array, Sample
-from .._validation import encode_labels
+from .._data import UTILITY_BLOCK_ENTRIES, Array, Sample, encode_labels
 from ._base import Family, Member, Utility, outcome_shares, table_member
 from ._tables import by_class, finite_table
 

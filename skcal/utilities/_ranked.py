@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scores import Array, Sample
-from .._validation import check_integer
+from .._data import Array, Sample, check_integer
 from ._base import Family, Member, Utility, outcome_shares
 from ._fixed import PayoffTable
 from ._ranking import class_ranks, descending, in_top, label_ranks, ranking, top_mass

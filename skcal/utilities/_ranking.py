@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._scores import UTILITY_BLOCK_ENTRIES, Array, Sample
+from .._data import UTILITY_BLOCK_ENTRIES, Array, Sample
 from ._base import chunk_size
 
 # Top-k errors shrink with k, so most searches never look past this.

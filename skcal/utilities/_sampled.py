@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._scores import Array
-from .._validation import check_integer, check_seed
+from .._data import Array, check_integer, check_seed
 from ._base import Family, Utility
 from ._decision import CostTables
 from ._fixed import Linear

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from joblib import effective_n_jobs
 
-from .._parallel import run_parallel
-from .._scores import Array, Sample
+from .._data import Array, Sample
+from .._estimator import run_parallel
 from ._base import Family, Member, chunk_size
 from ._intervals import Interval, Ordering, residuals, worst_interval
 from ._ranking import HEAD

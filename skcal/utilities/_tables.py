@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._scores import Array
+from .._data import Array
 
 # Expected costs this close, relatively, differ by rounding alone.
 COST_TIE = 1e-13

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import lsq_linear
 
-from skcal.calibrators._descent import Coordinates, descend, whiten
+from skcal._solvers._descent import Coordinates, descend, whiten
 
 
 def matrix_of(function, size):

@@ -11,10 +11,15 @@ from skcal import (
     TemperatureScaling,
     UtilityPatching,
 )
-from skcal._validation import check_predictions
-from skcal.calibrators import _blend, _temperature_search
-from skcal.calibrators._folds import make_folds
+from skcal._data import check_predictions
+from skcal._folds import share_rows
+from skcal._solvers import _blend, _temperature_search
+from skcal._solvers._score_keys import score_keys
 from tests.simulate import log_loss, predictions
+
+
+def make_folds(sample, cv):
+    return share_rows(sample, cv, lambda: score_keys(sample))
 
 
 class Reversed(BaseCalibrator):

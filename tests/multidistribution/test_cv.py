@@ -114,8 +114,6 @@ def test_the_splitters_groups_stay_apart_from_the_sensitive_ones(sites):
     proba, y, group = sites(400)
     patient = np.arange(400) // 4
     search = MultiDistributionCalibratorCV(VectorScaling(), ambiguities=ENDS)
-    with pytest.raises(ValueError, match="GroupKFold"):
-        search.fit(proba, y, sensitive_features=group, groups=patient)
     search.set_params(cv=GroupKFold(2).split(proba, y, patient))
     listed = search.fit(proba, y, sensitive_features=group).cv_results_["mean_loss"]
     with config_context(enable_metadata_routing=True):

@@ -14,7 +14,7 @@ import skops.io
 
 import skcal
 from skcal import ambiguity, utilities
-from skcal._saving import FORMAT_VERSION
+from skcal._estimator._saving import FORMAT_VERSION
 from tests.public import CLASSES, MODULES, build, predict, sites, takes
 from tests.simulate import predictions
 

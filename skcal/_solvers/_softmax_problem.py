@@ -17,18 +17,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._scores import (
-    BLOCK_ENTRIES,
-    LARGE_ENTRIES,
-    Array,
-    Sample,
-    Scores,
-    row_sums,
-    softmax_inplace,
-)
+from .._data import BLOCK_ENTRIES, LARGE_ENTRIES, Array, Sample, Scores, softmax_inplace
 from ..losses import LOG_LOSS, Loss
-from ._base import WeightedProblem
 from ._descent import Coordinates, descend, pool, split, whiten
+from ._weighted_problem import WeightedProblem
 
 MAX_ITERATIONS = 2000
 # Near a bound L-BFGS-B can stall on stale curvature, which a fresh start clears.
@@ -109,9 +101,7 @@ class SoftmaxProblem(WeightedProblem):
         by_coef = np.zeros((self.sample.n_classes, self.design.ridge.shape[1]))
         by_bias = np.zeros(self.sample.n_classes)
         for rows, features, logits in self._logit_blocks(parameters):
-            losses, residual = _loss_and_residual(
-                logits, self.sample.y[rows], share[rows], loss
-            )
+            losses, residual = loss.of_logits(logits, self.sample.y[rows], share[rows])
             value += np.einsum("i,i", share[rows], losses)
             by_coef += self.design.adjoint(features, residual)
             by_bias += np.einsum("ij->j", residual)
@@ -216,29 +206,3 @@ class SoftmaxProblem(WeightedProblem):
 
     def _split(self, parameters: Array) -> tuple[Array, Array]:
         return split(parameters, self.design.ridge.shape)
-
-
-def _loss_and_residual(
-    logits: Array, y: Array, share: Array, loss: Loss
-) -> tuple[Array, Array]:
-    """Return row losses and, overwriting ``logits``, the weighted gradient in them."""
-    truth = np.arange(len(y)), y
-    if loss is LOG_LOSS:
-        at_truth = logits[truth]
-        # Logits built on log-probabilities rarely need the usual shift.
-        if logits.max() > 30 or at_truth.min() < -30:
-            logits -= logits.max(axis=1, keepdims=True)
-            at_truth = logits[truth]
-        residual = np.exp(logits, out=logits)
-        total = row_sums(residual).astype(np.float64)
-        residual *= (share / total).astype(logits.dtype)[:, None]
-        residual[truth] -= share
-        return np.log(total) - at_truth, residual
-    proba = softmax_inplace(logits)
-    error = proba.copy(order="K")
-    error[truth] -= 1
-    losses = np.einsum("ij,ij->i", error, error).astype(np.float64)
-    error -= np.einsum("ij,ij->i", error, proba)[:, None]
-    proba *= error
-    proba *= 2 * share[:, None]
-    return losses, proba

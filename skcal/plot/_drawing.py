@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._text import name_of, readable
+from .._data import name_of, readable
 
 GUIDE = {"color": "0.45", "linewidth": 0.8, "linestyle": ":", "zorder": 0}
 

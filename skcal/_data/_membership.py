@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._scores import Array
-from ._labels import as_array
-from ._sample import check_length
+from ._containers import as_array, check_length
+from ._scores import Array
 
 MAX_GROUPS = 5000
 # Beyond this many values, fractions or nearly all single rows are measurements or ids.
 MAX_CONTINUOUS_GROUPS = 100
 
 
-def read_groups(sensitive_features: Any, n_rows: int) -> tuple[Array, Array]:
+def read_groups(
+    sensitive_features: Any, n_rows: int, name: str = "sensitive_features"
+) -> tuple[Array, Array]:
     """Return the sorted distinct groups and each row's position among them.
 
     Several columns give their intersections, each named by a tuple.
@@ -33,16 +34,16 @@ def read_groups(sensitive_features: Any, n_rows: int) -> tuple[Array, Array]:
         table = as_array(table.tolist())
     if table.ndim not in (1, 2) or 0 in table.shape[1:]:
         raise ValueError(
-            "sensitive_features must have a row per sample and one or more columns; "
+            f"{name} must have a row per sample and one or more columns; "
             f"got shape {table.shape}."
         )
-    check_length("sensitive_features", len(table), n_rows)
+    check_length(name, len(table), n_rows)
     if not n_rows:
-        raise ValueError("sensitive_features is empty. Pass at least one row.")
+        raise ValueError(f"{name} is empty. Pass at least one row.")
     missing = pd.isna(table) | np.ma.getmask(sensitive_features)
     if missing.any():
         raise ValueError(
-            "sensitive_features has missing values (NaN or None), first in row "
+            f"{name} has missing values (NaN or None), first in row "
             f"{missing.nonzero()[0][0]}. Drop those rows, or put them in a group "
             "of their own such as 'unknown'."
         )
@@ -63,13 +64,12 @@ def _as_rows(columns: Any) -> Array:
 
 
 def check_groups(
-    sensitive_features: Any, n_rows: int, rows: Array | None = None
+    sensitive_features: Any, n_rows: int, counted: Array | slice = slice(None)
 ) -> tuple[Array, Array]:
-    """Read the groups to fit or report on, keeping only ``rows`` and their groups."""
-    groups, codes = read_groups(sensitive_features, n_rows)
-    if rows is not None and len(rows) < n_rows:
-        present, codes = np.unique(codes[rows], return_inverse=True)
-        groups = groups[present]
+    """Read groups to fit or report on; the ``counted`` rows must not have too many."""
+    every, all_codes = read_groups(sensitive_features, n_rows)
+    codes = all_codes[counted]
+    groups = every[np.flatnonzero(np.bincount(codes))]
     if len(groups) > MAX_GROUPS:
         cause = f"above the limit of {MAX_GROUPS:,}"
     elif len(groups) > MAX_CONTINUOUS_GROUPS and (
@@ -77,7 +77,7 @@ def check_groups(
     ):
         cause = f"in {len(codes):,} rows, and looks continuous or like an identifier"
     else:
-        return groups, codes
+        return every, all_codes
     raise ValueError(
         f"sensitive_features makes {len(groups):,} groups, {cause}. Bin a continuous "
         "column (pandas.qcut) or merge rare groups. For robustness without groups, "
@@ -99,14 +99,6 @@ def check_group_columns(sensitive_features: Any, fitted: list[str]) -> None:
             f"sensitive_features has the columns {given}, and had {fitted} in fit. "
             "Pass the same columns in the same order."
         )
-
-
-def group_of_each_row(sensitive_features: Any, n_rows: int) -> Array | None:
-    """Check membership, if there is any, and return it in a form that can be split."""
-    if sensitive_features is None:
-        return None
-    groups, codes = check_groups(sensitive_features, n_rows)
-    return groups[codes]
 
 
 def _has_fractions(groups: Array) -> bool:
@@ -168,3 +160,10 @@ def _column(X: Any, position: int) -> Array:
     if sparse.issparse(X):
         return X.tocsc()[:, [position]].toarray().ravel()
     return np.asarray((X.iloc if hasattr(X, "iloc") else X)[:, position])
+
+
+def rows_by_group(codes: Array) -> list[Array]:
+    """Return the positions of each group's rows, from one sort."""
+    return np.split(
+        np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1]
+    )

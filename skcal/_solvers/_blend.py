@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from .._scores import Array
+from .._data import Array
 
 # Imaginary rows that only one candidate predicts. They keep a small sample from putting
 # all its weight on a lucky candidate, and they make the best blend unique.

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._scores import PROBA_FLOOR, Array, Sample, Scores
-from ._base import fit_nested
-from ._temperature import TemperatureScaling
-from ._temperature_search import fit_temperature, tempered
+from .._data import PROBA_FLOOR, Array, Sample, Scores
+from ._shared_scale import TemperatureProblem
+from ._temperature_search import Temperature, fit_temperature, tempered
 
 
 class LogFeatures(NamedTuple):
@@ -28,7 +27,8 @@ def fit_log_features(sample: Sample) -> LogFeatures:
     temperature, smoothing, bound = fit_temperature(sample)
     if bound == "flat":
         # Badly biased scores may rank well, and flattening them would lose that.
-        biased = fit_nested(TemperatureScaling(fit_intercept=True), sample)
-        temperature = biased.temperature_
+        fits: list[Temperature] = []
+        TemperatureProblem(sample, True, lambda fit, _: fits.append(fit)).fit()
+        temperature = fits[-1].value
     kept = (1 - smoothing) * sample.size / (sample.size + 1)
     return LogFeatures(temperature, 1 - kept)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._drawing import (
+from ..plot._drawing import (
     draw_fold_spread,
     draw_reliability,
     draw_residuals,

@@ -6,8 +6,6 @@ from typing import Any, TypeVar
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
-from ._fitting import progress
-
 Result = TypeVar("Result")
 
 
@@ -25,3 +23,14 @@ def run_parallel(
     parallel = Parallel(n_jobs=n_jobs, return_as="generator" if verbose else "list")
     results: Iterable[Result] = parallel(delayed(function)(*task) for task in tasks)
     return list(progress(results, verbose, description, total=len(tasks)))
+
+
+def progress(
+    steps: Iterable[Any], verbose: bool, description: str, total: int | None = None
+) -> Iterable[Any]:
+    """Show a progress bar over ``steps`` on request."""
+    if not verbose:
+        return steps
+    from tqdm.auto import tqdm
+
+    return tqdm(steps, desc=description, total=total)

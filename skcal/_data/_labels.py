@@ -7,13 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from .._scores import Array
-
-
-def as_array(values: Any) -> Array:
-    """Convert by position, without letting NumPy turn NaN or numbers into text."""
-    listed = isinstance(values, list | tuple)
-    return np.asarray(values, dtype=object if listed else None)
+from ._containers import as_array
+from ._scores import Array
 
 
 def check_labels(y: Any, name: str = "y") -> Array:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from .._scores import Array, project_to_simplex, softmax_inplace
+from .._data import Array, project_to_simplex, softmax_inplace
 
 # One entropic step changes the odds between two classes by at most exp(this).
 MAX_LOG_ODDS = 4.0

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._scores import (
+from .._data import (
     LARGE_ENTRIES,
     Array,
     Sample,

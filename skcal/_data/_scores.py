@@ -1,7 +1,7 @@
 """Checked class scores, read in row blocks so that large inputs are never copied."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ UTILITY_BLOCK_ENTRIES = 2**18
 NARROW = 128
 # Above this size, iterative fits keep float32 input in float32.
 LARGE_ENTRIES = 2**18
+# Scores closer than this are one value to float32, or after a round trip to logits.
+SCORE_RESOLUTION = 1e-6
 
 
 def row_blocks(
@@ -132,6 +134,10 @@ class Scores:
             return block
         return block.astype(np.float64, copy=False)
 
+    def raw_logits(self) -> Array:
+        """Return a copy of the logits as the caller gave them."""
+        return np.array(self.values[self._positions(slice(None))])
+
     def log_scores(
         self, rows: slice = slice(None), dtype: DTypeLike = np.float64
     ) -> Array:
@@ -152,53 +158,12 @@ class Scores:
         return rows if self.index is None else self.index[rows]
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Scores with their labels and weights: what every map and metric works on.
+def grid_codes(proba: Array) -> Array:
+    """Return integers that are equal for probabilities that differ by rounding."""
+    # The odd offset keeps the steps away from short decimals and binary fractions.
+    return (proba / SCORE_RESOLUTION + 0.4637).astype(np.int32)
 
-    ``y`` holds column indices into ``classes``. Weights are positive and count as
-    repeated rows. ``rows`` gives each row's position among the caller's
-    ``n_input_rows``, from which those of zero weight were dropped.
-    ``shared`` lets maps and audits of the same sample reuse each other's work.
-    """
 
-    scores: Scores
-    y: Array
-    weight: Array
-    classes: Array
-    rows: Array
-    n_input_rows: int = 0
-    shared: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    @property
-    def size(self) -> float:
-        """The sample size that enters penalties, smoothing and noise levels."""
-        return float(self.weight.sum())
-
-    @property
-    def n_classes(self) -> int:
-        """The number of classes."""
-        return len(self.classes)
-
-    def take(self, rows: Array | slice) -> "Sample":
-        """Select rows by slice, mask or position."""
-        return replace(
-            self,
-            scores=self.scores.take(rows),
-            y=self.y[rows],
-            weight=self.weight[rows],
-            rows=self.rows[rows],
-            shared={},
-        )
-
-    def reweighted(self, weight: Array) -> "Sample":
-        """Replace the weights, dropping the rows that get none."""
-        sample = replace(self, weight=weight, shared={})
-        return sample if weight.all() else sample.take(weight > 0)
-
-    def with_proba(self, proba: Array) -> "Sample":
-        """Replace the scores with valid probabilities."""
-        return replace(self, scores=Scores(proba), shared={})
+def normalised(table: Array) -> Array:
+    """Scale each row to sum to 1."""
+    return table / table.sum(axis=1, keepdims=True)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from .._scores import Array, Scores, row_blocks, row_sums
+from ._parameters import check_option
+from ._scores import Array, Scores, row_blocks, row_sums
 
 # Rows this close to summing to 1 are left alone: dividing would break exact ties.
 EXACT_SUM = 1e-6
@@ -13,13 +14,14 @@ EXACT_SUM = 1e-6
 SUM_TOLERANCE = 1e-2
 ENTRY_TOLERANCE = 1e-3
 UNDERFLOW = -745.0
+INPUT_TYPES = ("proba", "logits")
 FLOATS = (np.float64, np.float32, np.float16)
 
 
 def check_scores(X: Any, input_type: str = "proba", *, name: str = "X") -> Scores:
     """Check class scores; a single column is the second class of a binary problem."""
     values = _as_matrix(X, name)
-    if input_type == "logits":
+    if check_option("input_type", input_type, INPUT_TYPES) == "logits":
         _check_logits(values, name)
         if values.shape[1] == 1:
             values = np.column_stack([np.zeros(len(values)), values])
@@ -44,6 +46,17 @@ def impossible_level(scores: Scores) -> float:
     gaps = -runner_up[(runner_up < 0) & (runner_up > -1e30)]
     typical = float(np.median(gaps)) if len(gaps) else 0.0
     return UNDERFLOW if typical < 50 else -1e4 * typical
+
+
+def plainly_probabilities(logits: Scores) -> bool:
+    """Tell whether what was read as logits can hardly be other than probabilities."""
+    head = logits.values[:1000]
+    if not 0 <= head.min() <= head.max() <= 1:
+        return False
+    # One column of margins was given a column of zeros.
+    if not head[:, 0].any() and logits.n_classes == 2:
+        return len(head) >= 30
+    return bool(abs(head.sum(axis=1) - 1).max() <= SUM_TOLERANCE)
 
 
 def _as_matrix(X: Any, name: str) -> Array:

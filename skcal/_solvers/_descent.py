@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from .._scores import Array
+from .._data import Array
 
 
 class Coordinates(NamedTuple):

@@ -1,0 +1,107 @@
+"""Rows together with their scores: what every map and metric works on."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ._labels import encode_labels, resolve_classes
+from ._rows import Rows, check_rows
+from ._score_checks import check_scores
+from ._scores import Array, Scores
+
+# The correlation within groups is measured on the top class and this many common ones.
+N_PROBED_CLASSES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample(Rows):
+    """Rows of positive weight with their scores.
+
+    ``y`` holds column indices into ``classes``. ``shared`` lets maps and audits of the
+    same sample reuse each other's work; every changed copy starts without it.
+    """
+
+    scores: Scores
+    classes: Array
+    shared: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(
+        cls, rows: Rows, scores: Scores, classes: Array, argument: str = "classes"
+    ) -> "Sample":
+        """Give each row its scores, and drop the rows of zero weight."""
+        given = {each.name: getattr(rows, each.name) for each in fields(Rows)}
+        given["y"] = encode_labels(rows.y, classes, argument)
+        return cls(**given, scores=scores, classes=classes).with_weight()
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes."""
+        return len(self.classes)
+
+    def take(self, rows: Array | slice) -> Self:
+        """Select rows by slice, mask or position."""
+        return replace(super().take(rows), scores=self.scores.take(rows))
+
+    def with_proba(self, proba: Array) -> Self:
+        """Replace the scores with valid probabilities."""
+        return replace(self, scores=Scores(proba))
+
+    def as_evidence(self) -> Self:
+        """Scale the weights so that they add up to the effective sample size."""
+        if self.groups is None and self.weight_type != "sampling":
+            return self
+        weight = self.evidence(*(() if self.groups is None else self._residuals()))
+        return replace(self, weight=weight, weight_type="counts")
+
+    def _residuals(self) -> list[tuple[Array, Array]]:
+        """Return residuals and predictions, of the top class and of common classes."""
+        shares = np.bincount(self.y, self.weight, self.n_classes)
+        common = np.argsort(-shares, kind="stable")[:N_PROBED_CLASSES]
+        predicted, hit = np.empty((2, 1 + len(common), len(self)))
+        for rows in self.scores.blocks():
+            proba, y = self.scores.proba(rows), self.y[rows]
+            predicted[:, rows] = np.vstack([proba.max(axis=1), proba[:, common].T])
+            hit[:, rows] = np.vstack([proba.argmax(axis=1) == y, common[:, None] == y])
+        return list(zip(hit - predicted, predicted, strict=True))
+
+
+def check_sample(
+    scores: Scores,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    classes: Any = None,
+    container: Any = None,
+    names: tuple[str, str] = ("y", "classes"),
+    **metadata: Any,
+) -> Sample:
+    """Join checked scores with the rest of their rows, as ``check_rows`` takes it."""
+    y_name, argument = names
+    rows = check_rows(len(scores), y, sample_weight, y_name=y_name, **metadata)
+    resolved = resolve_classes(
+        rows.y, scores.n_classes, classes, scores=container, argument=argument
+    )
+    return Sample.of(rows, scores, resolved, argument)
+
+
+def check_predictions(
+    y_true: Any,
+    y_proba: Any,
+    labels: Any = None,
+    sample_weight: Any = None,
+    *,
+    input_type: str = "proba",
+    **metadata: Any,
+) -> Sample:
+    """Check the arguments that every metric takes."""
+    return check_sample(
+        check_scores(y_proba, input_type, name="y_proba"),
+        y_true,
+        sample_weight,
+        classes=labels,
+        container=y_proba,
+        names=("y_true", "labels"),
+        **metadata,
+    )

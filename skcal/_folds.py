@@ -1,0 +1,331 @@
+"""The one place that makes folds and runs them.
+
+An integer ``cv`` has two meanings. A model is refitted on whole rows, in folds that are
+stratified by class (``split_rows``). A map or a min-max fit takes weights, and its rows
+are dealt to folds by what they hold (``share_rows``). Both keep groups whole.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from ._data import Array, Rows, as_array, check_integer
+from ._estimator import (
+    class_scores,
+    classes_of,
+    fit_arguments,
+    fit_calibrator,
+    keep_groups_apart,
+    model_input,
+    response_method_of,
+    routing_enabled,
+    run_parallel,
+    wants_groups,
+)
+
+# Places in the rows to train on and to hold out; or, from share_rows, their weights.
+Split = tuple[Array, Array]
+# With up to this many distinct scores, as from a tree, equal ones are coincidence.
+FEW_SCORES = 50
+
+
+def split_rows(
+    rows: Rows, cv: Any, params: dict[str, Any] | None = None, *, shuffle: bool = False
+) -> list[Split]:
+    """Make a model's folds, keeping those that can train and test."""
+    if (n_folds := _count(cv)) is not None:
+        pairs = _stratified(rows, n_folds, shuffle)
+    else:
+        pairs = _from_splitter(rows, cv, params or {})
+    usable = [(a, b) for a, b in pairs if len(b) and len(pd.unique(rows.y[a])) > 1]
+    if not usable:
+        raise ValueError(
+            "No fold has held-out rows and two classes to train on. Add rows, "
+            "shuffle the folds, or calibrate a FrozenEstimator."
+        )
+    return usable
+
+
+def share_rows(
+    rows: Rows,
+    cv: Any,
+    keys: Callable[[], tuple[Array, Array]],
+    strata: Array | None = None,
+) -> list[Split]:
+    """Make a map's folds, as the training and the held-out weight of each row.
+
+    ``keys`` gives the order in which to deal the rows, and a number that rows share if
+    they have the same scores. A single distinct row makes no fold.
+    """
+    if (n_folds := _count(cv)) is None:
+        shares = [
+            tuple(np.bincount(part, minlength=len(rows)) for part in split)
+            for split in _from_splitter(rows, cv, {}, sees_dropped_rows=True)
+        ]
+    elif _is_grouped(rows):
+        fold = _fold_of_groups(rows, n_folds, strata)
+        shares = [(fold != k, fold == k) for k in range(n_folds)]
+    else:
+        shares = [(1 - held, held) for held in _deal(rows, n_folds, *keys(), strata)]
+    folds = [
+        (rows.weight * a, rows.weight * b) for a, b in shares if a.any() and b.any()
+    ]
+    if not folds and n_folds is None:
+        raise ValueError("No split of cv has both training and held-out rows.")
+    return folds
+
+
+def _count(cv: Any) -> int | None:
+    """Return the number of folds, unless ``cv`` is a splitter or a list of splits."""
+    if isinstance(cv, str):
+        raise ValueError(
+            f"cv must be an integer, a splitter or a list of splits; got {cv!r}. "
+            "Wrap a model that is already fitted in sklearn.frozen.FrozenEstimator."
+        )
+    if cv is None or isinstance(cv, Integral):
+        return check_integer("cv", 5 if cv is None else cv, at_least=2)
+    return None
+
+
+def _is_grouped(rows: Rows) -> bool:
+    """Tell whether there are groups to keep apart, and some to keep together."""
+    return rows.clusters is not None and 0 < rows.clusters.max() < len(rows) - 1
+
+
+def _from_splitter(
+    rows: Rows, cv: Any, params: dict[str, Any], sees_dropped_rows: bool = False
+) -> list[Split]:
+    """Run a user's splitter or splits, which may number rows that were dropped."""
+    place = np.arange(len(rows))
+    if sees_dropped_rows or hasattr(cv, "test_fold") or not hasattr(cv, "split"):
+        place = np.full(rows.n_input_rows, -1)
+        place[rows.positions] = np.arange(len(rows))
+    seen = rows if len(place) == len(rows) else rows.take(place.clip(0))
+    params = replace(seen, arguments=params).fit_arguments
+    if rows.groups is not None and wants_groups(cv):
+        params.setdefault("groups", seen.groups)
+    X = seen.y[:, None] if seen.table is None else seen.features
+    try:
+        splitter = check_cv(cv)
+        pairs = [(place[a], place[b]) for a, b in splitter.split(X, seen.y, **params)]
+    except (IndexError, ValueError) as error:
+        raise ValueError(
+            f"cv cannot split these {len(place)} rows: {error} A group splitter needs "
+            "groups, and a list of splits must number these rows."
+        ) from error
+    return [(a[a >= 0], b[b >= 0]) for a, b in pairs]
+
+
+def _stratified(rows: Rows, n_folds: int, shuffle: bool) -> list[Split]:
+    """Make stratified folds that always train on a class of one row or group."""
+    codes = pd.factorize(rows.y)[0]
+    if _is_grouped(rows):
+        assert rows.clusters is not None
+        spread = pd.Series(rows.clusters).groupby(codes).transform("nunique").to_numpy()
+        alone = np.isin(rows.clusters, rows.clusters[spread == 1])
+        if alone.mean() < 0.5 and len(np.unique(rows.clusters[~alone])) > 1:
+            fold = np.full(len(rows), -1)
+            fold[~alone] = _fold_of_groups(rows.take(~alone), n_folds)
+            return _splits_of(fold)
+        warnings.warn(
+            "The folds cannot keep groups apart, since a class occurs in one group "
+            "only. They treat the rows as independent; pass cv= to choose others.",
+            UserWarning,
+            stacklevel=2,
+        )
+    counts = np.bincount(codes)
+    if counts.max() < 2:
+        return []
+    rest, fold = np.flatnonzero(counts[codes] > 1), np.full(len(rows), -1)
+    with warnings.catch_warnings():
+        # Small classes are fine here: columns are aligned by label.
+        warnings.filterwarnings("ignore", "The least populated class")
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        seed = {"shuffle": True, "random_state": 0} if shuffle else {}
+        splitter = StratifiedKFold(min(n_folds, counts.max()), **seed)
+        for number, (_, test) in enumerate(splitter.split(rest, codes[rest])):
+            fold[rest[test]] = number
+    return _splits_of(fold)
+
+
+def _splits_of(fold: Array) -> list[Split]:
+    return [
+        (np.flatnonzero(fold != k), np.flatnonzero(fold == k))
+        for k in range(fold.max() + 1)
+    ]
+
+
+def _fold_of_groups(rows: Rows, n_folds: int, strata: Array | None = None) -> Array:
+    """Deal whole groups in turn, in order of their rarest class and then their size."""
+    assert rows.clusters is not None
+    kind = pd.factorize(rows.y if strata is None else strata)[0]
+    rarity = np.bincount(kind, rows.weight).argsort(kind="stable").argsort()[kind]
+    rarest = pd.Series(rarity).groupby(rows.clusters).min().to_numpy()
+    order = np.lexsort((-np.bincount(rows.clusters, rows.weight), rarest))
+    return (order.argsort() % n_folds)[rows.clusters]
+
+
+def _deal(
+    rows: Rows, n_folds: int, order: Array, same: Array, strata: Array | None
+) -> Array:
+    """Return the share of each row that each fold holds out, whatever the rows' order.
+
+    Distinct rows are dealt in turn, and those with the same scores go together, such as
+    one item's votes: otherwise they would leak into their own test. Discrete scores
+    repeat by chance instead. Their copies are spread at random, or no fold would be
+    typical.
+    """
+    strata = np.zeros(len(rows), dtype=np.intp) if strata is None else strata
+    order, same = (np.unique(key, return_inverse=True)[1] for key in (order, same))
+    cell = strata * len(rows) + order
+    together = (same.max() >= FEW_SCORES) & (
+        np.bincount(same, rows.weight) <= rows.size / 20
+    )[same]
+    cell = np.where(together, pd.Series(cell).groupby(same).transform("min"), cell)
+    cell = np.unique(cell, return_inverse=True)[1]
+    label = np.where(together, 0, np.unique(rows.y, return_inverse=True)[1])
+    cells, first, cell = np.unique(
+        cell * len(rows) + label, return_index=True, return_inverse=True
+    )
+    copies = np.maximum(np.rint(np.bincount(cell, rows.weight)), 1).astype(np.int64)
+    several_labels = np.bincount(cells // len(rows))[cells // len(rows)] > 1
+    common = copies > np.maximum(
+        5, np.bincount(strata, rows.weight)[strata[first]] / 50
+    )
+    spread = (several_labels | common) & ~together[first]
+    shares = np.eye(n_folds)[np.arange(len(cells)) % n_folds]
+    drawn = np.random.default_rng(0).multinomial(
+        copies[spread], np.full(n_folds, 1 / n_folds)
+    )
+    shares[spread] = drawn / copies[spread, None]
+    return shares[cell].T
+
+
+def feature_keys(rows: Rows) -> tuple[Array, Array]:
+    """Return the keys by which to deal a model's rows: equal rows stay together."""
+    X = rows.features
+    if sparse.issparse(X):
+        order = X @ np.random.default_rng(0).random(X.shape[1])
+    else:
+        try:
+            table = (
+                X if isinstance(X, pd.DataFrame) else as_array(X).reshape(len(rows), -1)
+            )
+            frame = pd.DataFrame(table).infer_objects()
+            order = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+        except (TypeError, ValueError):
+            # Rows such as dicts cannot be hashed, and count as distinct.
+            order = np.arange(len(rows))
+    return order, np.zeros(len(rows))
+
+
+def fit_model(model: Any, rows: Rows, X: Any = None) -> Any:
+    """Fit a model to the rows' features, or to ``X``, with all else that it takes.
+
+    With routing on, the rows' ``arguments`` must hold what the model requests.
+    """
+    keep_groups_apart(model, rows)
+    params = rows.fit_arguments
+    if not routing_enabled():
+        params |= fit_arguments(model, replace(rows, table=None))
+    elif rows.groups is not None and get_routing_for_object(model).consumes(
+        "fit", ["groups"]
+    ):
+        params["groups"] = rows.groups
+    model.fit(model_input(model, rows, rows) if X is None else X, rows.y, **params)
+    return model
+
+
+class HeldOutScores(NamedTuple):
+    """Scores from ``method``, for the ``rows`` of each fold's test set in turn."""
+
+    scores: Array
+    rows: Rows
+    classes: Array
+    method: str
+    models: tuple[Any, ...] = ()
+
+    @property
+    def input_type(self) -> str:
+        """What a map must be told that the scores are."""
+        return "proba" if self.method == "predict_proba" else "logits"
+
+    def first_entries(self) -> Array:
+        """Return where each row is first scored, in row order.
+
+        Repeated splits score a row again, and that makes it no more evidence.
+        """
+        return np.unique(self.rows.positions, return_index=True)[1]
+
+    def fit_calibrator(self, calibrator: Any, entries: Array) -> Any:
+        """Fit a copy of a calibrator to some of the scores."""
+        rows = self.rows.take(entries)
+        return fit_calibrator(
+            calibrator, self.scores[entries], rows, self.input_type, self.classes
+        )
+
+    @classmethod
+    def of_frozen(cls, model: Any, rows: Rows, method: str) -> "HeldOutScores":
+        """Score all rows with a model that was fitted elsewhere."""
+        classes, method = classes_of(model), response_method_of(model, method)
+        scores = class_scores(
+            model,
+            rows.features,
+            method,
+            classes,
+            sensitive_features=rows.sensitive_features,
+        )
+        return cls(scores, rows, classes, method)
+
+    @classmethod
+    def of_folds(
+        cls,
+        model: Any,
+        rows: Rows,
+        splits: list[Split],
+        classes: Array,
+        method: str,
+        n_jobs: int | None,
+        verbose: bool,
+        keep_models: bool = False,
+    ) -> "HeldOutScores":
+        """Fit a copy of the model once per fold and score that fold's test rows."""
+        tasks = [
+            (model, rows, *split, classes, method, keep_models) for split in splits
+        ]
+        results = run_parallel(_score_fold, tasks, n_jobs, verbose, "Folds")
+        scores, methods, models = zip(*results, strict=True)
+        tested = rows.take(np.concatenate([test for _, test in splits]))
+        return cls(np.concatenate(scores), tested, classes, methods[0], models)
+
+
+def _score_fold(
+    model: Any,
+    rows: Rows,
+    train_at: Array,
+    test_at: Array,
+    classes: Array,
+    method: str,
+    keep_model: bool,
+) -> tuple[Array, str, Any]:
+    train, test = rows.take(train_at), rows.take(test_at)
+    fitted = fit_model(clone(model), train)
+    X, method = model_input(model, test, train), response_method_of(fitted, method)
+    scores = class_scores(
+        fitted,
+        X,
+        method,
+        classes,
+        sensitive_features=test.sensitive_features,
+        features=test.fit_arguments.get("features"),
+    )
+    return scores, method, fitted if keep_model else None

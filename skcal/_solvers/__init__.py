@@ -1,0 +1,1 @@
+"""The numerical fits behind the maps. They know no estimator."""

@@ -1,0 +1,74 @@
+"""Dirichlet calibration."""
+
+from typing import Any
+
+from .._data import Sample, check_number
+from .._solvers._linear_designs import Full
+from ._linear import LinearMap
+
+MAX_DIRICHLET_CLASSES = 5000
+
+
+class DirichletCalibration(LinearMap):
+    """A full matrix and a bias on log-probabilities.
+
+    With ``x`` as in :class:`VectorScaling`, the map is
+    ``softmax(x @ coef_.T + intercept_)``. The diagonal and the bias are penalised as
+    there, and the other entries by ``alpha * alpha_off_diagonal * C * (C - 1) / n``
+    times their squares. This is the structured penalty of Berta et al., "Structured
+    Matrix Scaling for Multi-Class Calibration". It takes up to 5,000 classes.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The strength of the penalty. 0 also skips the temperature and the smoothing,
+        and gives multinomial logistic regression on ``log(max(p, 1e-30))``.
+    alpha_off_diagonal : float, default=1.0
+        A further factor on the penalty off the diagonal.
+    input_type, classes, weight_type
+        How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_classes, n_classes)
+        A row per output class.
+    intercept_ : ndarray of shape (n_classes,)
+        The bias of each class.
+    temperature_, smoothing_ : float
+        As in :class:`VectorScaling`.
+
+    Examples
+    --------
+    >>> from skcal import DirichletCalibration
+    >>> scores = [[0.8, 0.1, 0.1]] * 500 + [[0.1, 0.1, 0.8]] * 500
+    >>> y = [0, 0, 0, 1, 1] * 100 + [2] * 500
+    >>> DirichletCalibration().fit(scores, y).transform([[0.8, 0.1, 0.1]]).round(1)
+    array([[0.6, 0.4, 0. ]])
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 1.0,
+        alpha_off_diagonal: float = 1.0,
+        input_type: str = "proba",
+        classes: Any = None,
+        weight_type: str = "auto",
+    ) -> None:
+        super().__init__(
+            input_type=input_type, classes=classes, weight_type=weight_type
+        )
+        self.alpha = alpha
+        self.alpha_off_diagonal = alpha_off_diagonal
+
+    def _design(self, sample: Sample, ridge: float) -> Full:
+        n_classes = sample.n_classes
+        if n_classes > MAX_DIRICHLET_CLASSES:
+            raise ValueError(
+                f"DirichletCalibration takes up to {MAX_DIRICHLET_CLASSES:,} classes; "
+                f"{n_classes:,} would need {n_classes**2:,} coefficients. Use "
+                "VectorScaling or TemperatureScaling."
+            )
+        factor = check_number("alpha_off_diagonal", self.alpha_off_diagonal, at_least=0)
+        off_ridge = ridge * factor * (n_classes - 1)
+        return Full(self._log_features(sample), ridge, off_ridge, n_classes)

@@ -1,0 +1,57 @@
+"""What vector scaling and Dirichlet calibration share."""
+
+import warnings
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._data import Array, Sample, Scores, check_number, softmax_inplace
+from .._solvers._linear_designs import Diagonal
+from .._solvers._log_features import LogFeatures, fit_log_features
+from .._solvers._softmax_problem import SoftmaxProblem
+from ._base import BaseCalibrator
+
+
+class LinearMap(BaseCalibrator):
+    """What vector and matrix maps share."""
+
+    alpha: float
+
+    @abstractmethod
+    def _design(self, sample: Sample, ridge: float) -> Diagonal:
+        """Build the design, given the penalty on scales and biases."""
+
+    def _log_features(self, sample: Sample) -> LogFeatures:
+        return fit_log_features(sample) if self.alpha else LogFeatures()
+
+    def _fit(self, sample: Sample) -> None:
+        problem = self._weighted_problem(sample)
+        parameters = problem.fit()
+        self.n_iter_ = problem.n_iter
+        if not self.alpha and problem.is_separated(parameters):
+            warnings.warn(
+                "The calibration rows are perfectly separable, so the unpenalised map "
+                "has no optimum and is overconfident. Use alpha > 0.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def _weighted_problem(self, sample: Sample) -> SoftmaxProblem:
+        alpha = check_number("alpha", self.alpha, at_least=0)
+        design = self._design(sample, alpha * sample.n_classes / sample.size)
+
+        def store(coef: Array, bias: Array) -> None:
+            self.temperature_, self.smoothing_ = design.log_features
+            diagonal = coef.shape[1] == 1
+            self.coef_ = 1 + coef[:, 0] if diagonal else np.eye(len(coef)) + coef
+            self.intercept_ = bias.copy()
+
+        return SoftmaxProblem(design, sample, store)
+
+    def _apply(self, block: Scores, features: Any) -> Array:
+        x = LogFeatures(self.temperature_, self.smoothing_)(block)
+        logits = x * self.coef_ if self.coef_.ndim == 1 else x @ self.coef_.T
+        logits += self.intercept_
+        return softmax_inplace(logits)
