@@ -12,6 +12,7 @@ WEIGHT_TYPES = ("auto", "counts", "sampling")
 # The spread between fewer units than this is too noisy to measure a correlation.
 FEWEST_UNITS = 30
 N_LEVELS = 10
+CHANCE_MULTIPLE = 3
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:
@@ -62,8 +63,9 @@ def design_effect(values: Array, level: Array, weight: Array, clusters: Array) -
     cell = np.searchsorted(edges, level)
     means = np.bincount(cell, weight * values)[cell] / np.bincount(cell, weight)[cell]
     centred = values - means
-    sums = np.bincount(
-        clusters * n_parts + cell * n_parts // n_levels, weight * centred
-    )
-    independent = weight @ centred**2
-    return max(float(sums @ sums / independent), 1.0) if independent > 1e-12 else 1.0
+    unit = clusters * n_parts + cell * n_parts // n_levels
+    sums = np.bincount(unit, weight * centred)
+    variances = np.bincount(unit, weight * centred**2)
+    # A correlation that chance explains changes nothing.
+    chance = variances.sum() + CHANCE_MULTIPLE * np.sqrt(2 * variances @ variances)
+    return float(sums @ sums / variances.sum()) if sums @ sums > chance + 1e-12 else 1.0
