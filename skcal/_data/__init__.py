@@ -1,6 +1,7 @@
 """Scores and rows, and the one way in for each."""
 
 from ._containers import as_array, count_rows, index_rows
+from ._features import UNSEEN, Layout, as_table, encode_features, read_layout
 from ._labels import check_classes, check_column_names, encode_labels, resolve_classes
 from ._membership import (
     MAX_GROUPS,
@@ -55,12 +56,15 @@ __all__ = [
     "NARROW",
     "PROBA_FLOOR",
     "SCORE_RESOLUTION",
+    "UNSEEN",
     "UTILITY_BLOCK_ENTRIES",
     "Array",
+    "Layout",
     "Rows",
     "Sample",
     "Scores",
     "as_array",
+    "as_table",
     "check_classes",
     "check_column_names",
     "check_features",
@@ -77,6 +81,7 @@ __all__ = [
     "check_seed",
     "choose_groups",
     "count_rows",
+    "encode_features",
     "encode_labels",
     "grid_codes",
     "group_columns",
@@ -87,6 +92,7 @@ __all__ = [
     "plainly_probabilities",
     "project_to_simplex",
     "read_groups",
+    "read_layout",
     "readable",
     "resolve_classes",
     "row_blocks",
