@@ -7,7 +7,9 @@ from sklearn.utils.estimator_checks import check_estimator
 from sklearn.utils.validation import validate_data
 
 import skcal
-from skcal._data import check_labels, check_scores, check_weights
+from skcal._data import check_scores
+from skcal._data._labels import check_labels
+from skcal._data._weights import check_weights
 from tests.public import MAPS, build_quick
 
 pytestmark = [
