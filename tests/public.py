@@ -42,6 +42,8 @@ def build(name, **params):
     cls = CLASSES[name]
     if name == "ChainedCalibration":
         return cls([skcal.SplineScaling(), skcal.VectorScaling()], **params)
+    if name == "Multicalibration":
+        return cls(init=skcal.VectorScaling(), **params)
     return cls(**params) if name in MAPS else cls(skcal.VectorScaling(**params))
 
 

@@ -6,6 +6,7 @@ from ._dirichlet import DirichletCalibration
 from ._groupwise import GroupwiseCalibration
 from ._histogram import HistogramBinning
 from ._isotonic import IsotonicCalibration
+from ._multicalibration import Multicalibration
 from ._patching import Patch, UtilityPatching
 from ._spline import SplineScaling
 from ._stacking import StackedCalibration
@@ -19,6 +20,7 @@ __all__ = [
     "GroupwiseCalibration",
     "HistogramBinning",
     "IsotonicCalibration",
+    "Multicalibration",
     "Patch",
     "SplineScaling",
     "StackedCalibration",
