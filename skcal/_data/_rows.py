@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ._containers import as_array, check_length, count_rows, index_rows
+from ._containers import check_length, count_rows, index_rows
+from ._features import as_table
 from ._labels import check_labels
 from ._membership import check_groups, read_groups
 from ._parameters import check_option
@@ -155,8 +156,7 @@ def check_rows(
 def check_features(features: Any, n_rows: int) -> Any:
     """Require a row of features for each row of scores, if there are any."""
     if isinstance(features, dict):
-        features = pd.DataFrame({k: as_array(v) for k, v in features.items()})
-        features = features.infer_objects()
+        features = as_table(features)
     if features is not None:
         check_length("features", count_rows(features), n_rows)
     return features
