@@ -3,6 +3,7 @@ docs_dir: docs
 nav:
   - index.md
   - choosing.md
+  - rows.md
   - utility-calibration.md
   - multi-distribution.md
   - scorers.md

@@ -234,3 +234,15 @@ def test_a_frozen_calibrator_is_checked_and_left_unchanged():
     with pytest.raises(ValueError, match="frozen calibrator"):
         wrap(GaussianNB(), FrozenEstimator(scaling)).fit(X, Y)
     assert (scaling.input_type, scaling.classes) == ("logits", None)
+
+
+def test_routed_weights_reach_voters_of_different_shapes():
+    with config_context(enable_metadata_routing=True):
+        bayes = GaussianNB().set_fit_request(sample_weight=True)
+        scaler = StandardScaler().set_fit_request(sample_weight=False)
+        members = [("plain", bayes), ("scaled", make_pipeline(scaler, bayes))]
+        voters = wrap(VotingClassifier(members, voting="soft")).fit(X, Y, WEIGHT)
+    plain, scaled = voters.estimator_.estimators_
+    for fitted in plain, scaled[-1]:
+        prior = np.bincount(Y, WEIGHT) / WEIGHT.sum()
+        np.testing.assert_allclose(fitted.class_prior_, prior)

@@ -3,20 +3,24 @@
 import inspect
 import io
 import pickle
+import re
 
 import joblib
 import numpy as np
 import pytest
 import skops.io
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 import skcal
+from skcal import model_selection
 from skcal._estimator import FORMAT_VERSION
 from tests.public import MODULES, predict
 from tests.saved.write import FOLDER, SIGNATURES, estimators, fit, signatures
 from tests.simulate import predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
+PRIVATE_PATH = re.compile(rb"skcal[a-z_.]*\._")
 NEW = predictions(20, seed=1)[1]
 
 
@@ -42,6 +46,7 @@ def test_every_public_object_has_an_example(module):
 def test_round_trips_predict_identically(name):
     model, buffer = fit(estimators()[name]), io.BytesIO()
     joblib.dump(model, buffer)
+    assert not PRIVATE_PATH.search(pickle.dumps(model))
     for loaded in (
         pickle.loads(pickle.dumps(model)),
         joblib.load(io.BytesIO(buffer.getvalue())),
@@ -75,8 +80,9 @@ def test_estimators_saved_by_a_release_still_load(path):
         from_skops(path.with_suffix(".skops").read_bytes()),
     ):
         np.testing.assert_allclose(predict(model, scores), expected, atol=1e-10)
-        assert model.get_params()
+        assert clone(model).get_params().keys() == model.get_params().keys()
         assert model.classes_.tolist() == ["a", "b", "c"]
+    assert fit(clone(model), 200).classes_.tolist() == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(
@@ -92,3 +98,10 @@ def test_a_newer_format_is_refused():
     model._format_version += 1
     with pytest.raises(ValueError, match="Upgrade skcal"):
         pickle.loads(pickle.dumps(model))
+
+
+def test_the_parts_of_a_search_save_under_public_paths():
+    scorer = model_selection.utility_calibration_scorer()
+    saved = pickle.dumps([scorer, model_selection.best_calibrated("uc", loss="loss")])
+    assert not PRIVATE_PATH.search(saved)
+    assert repr(pickle.loads(saved)[0]) == repr(scorer)

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -217,3 +218,59 @@ def test_routed_weights_reach_the_default_score():
     assert scores["test_score"][0] == pytest.approx(
         np.average(correct, weights=WEIGHT[:180])
     )
+
+
+class Constant(ValueError):
+    pass
+
+
+def picky_loss(y_true, y_proba):
+    if not np.ptp(y_proba, axis=0).any():
+        raise Constant
+    return log_loss(y_true, y_proba)
+
+
+@pytest.mark.filterwarnings("ignore:Scoring failed")
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_a_metrics_own_exception_follows_error_score(as_dict):
+    scorer = calibration_scorer(picky_loss)
+    scoring = {"score": scorer} if as_dict else scorer
+    run = partial(cross_validate, DummyClassifier(), *table(), scoring=scoring, cv=2)
+    assert run(error_score=-9)["test_score"].tolist() == [-9, -9]
+    with pytest.raises(Constant):
+        run(error_score="raise")
+
+
+def test_costs_follow_unsorted_classes_however_they_are_given():
+    y, proba = predictions()
+    names, costs = np.array(["low", "mid", "high"]), [[0, 5], [3, 4], [20, 1]]
+    model = TemperatureScaling(classes=names).fit(proba, names[y])
+    expected = expected_cost(y, model.transform(proba), costs=costs)
+    for scorer in (
+        calibration_scorer(expected_cost, costs=costs),
+        calibration_scorer(partial(expected_cost, costs=costs)),
+    ):
+        assert -scorer(model, proba, names[y]) == pytest.approx(expected)
+
+
+def test_routed_groups_reach_prediction_for_every_scorer_through_a_pipeline():
+    X, y = table()
+    model = RecalibratedClassifier(GaussianNB(), GroupwiseCalibration(), cv=2)
+    model.fit(X[180:], y[180:], sensitive_features=SITE[180:])
+    proba = model.predict_proba(X[:180], sensitive_features=SITE[:180])
+    expected = {
+        "uc": utility_calibration_error(y[:180], proba),
+        "log": log_loss(y[:180], proba),
+        "worst": worst_group_loss(y[:180], proba, sensitive_features=SITE[:180]),
+    }
+    with config_context(enable_metadata_routing=True):
+        scores = cross_validate(
+            Pipeline([("skip", "passthrough"), ("model", model)]),
+            X,
+            y,
+            cv=KFold(2),
+            scoring=scorers() | {"log": calibration_scorer(log_loss)},
+            params={"sensitive_features": SITE},
+        )
+    for key, value in expected.items():
+        assert -scores[f"test_{key}"][0] == pytest.approx(value)
