@@ -18,7 +18,7 @@ from sklearn.base import clone
 from sklearn.model_selection import StratifiedKFold, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from ._data import Array, Rows, as_array, check_integer
+from ._data import Array, Rows, as_array, check_integer, dispatched, namespace
 from ._estimator import (
     class_scores,
     classes_of,
@@ -241,7 +241,10 @@ def fit_model(model: Any, rows: Rows, X: Any = None) -> Any:
         "fit", ["groups"]
     ):
         params["groups"] = rows.groups
-    model.fit(model_input(model, rows, rows) if X is None else X, rows.y, **params)
+    X = model_input(model, rows, rows) if X is None else X
+    # A model of tensors may take its labels only as a tensor.
+    as_tensor = dispatched(X) and rows.y.dtype.kind in "biuf"
+    model.fit(X, namespace(X).constant(rows.y) if as_tensor else rows.y, **params)
     return model
 
 

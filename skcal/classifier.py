@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._data import (
     Array,
     Rows,
+    Tensor,
     check_features,
     check_flag,
     check_group_columns,
@@ -26,14 +27,15 @@ from ._data import (
     choose_groups,
     count_rows,
     group_columns,
+    like_input,
 )
 from ._estimator import (
     PredictsByGroup,
     atomic_fit,
-    class_scores,
     classes_of,
     mirror_input,
     mirror_tags,
+    model_scores,
     reads_scores,
     response_method_of,
     routing_enabled,
@@ -202,15 +204,15 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             self._features(X, features) if uses_features(self.calibrator_) else None
         )
 
-        def calibrated(model: Any) -> Array:
-            scores = class_scores(
+        def calibrated(model: Any) -> Tensor:
+            scores = model_scores(
                 model,
                 X,
                 self.response_method_,
                 self.classes_,
                 sensitive_features=sensitive_features,
             )
-            return class_scores(
+            return model_scores(
                 self.calibrator_,
                 scores,
                 "predict_proba",
@@ -221,8 +223,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
 
         first, *others = self._models()
         if not others:
-            return calibrated(first)
-        return sum(map(calibrated, others), calibrated(first)) / (1 + len(others))
+            return like_input(calibrated(first), X)
+        total = sum(map(calibrated, others), calibrated(first))
+        return like_input(total / (1 + len(others)), X)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of metadata to the estimator and the splitter."""

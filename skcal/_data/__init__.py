@@ -1,6 +1,6 @@
 """Scores and rows, and the one way in for each."""
 
-from ._containers import as_array, count_rows, index_rows
+from ._containers import as_array, count_rows, index_rows, is_tensor, to_numpy
 from ._features import UNSEEN, Layout, as_table, encode_features, read_layout
 from ._labels import check_classes, check_column_names, encode_labels, resolve_classes
 from ._membership import (
@@ -8,11 +8,14 @@ from ._membership import (
     check_group_columns,
     check_groups,
     choose_groups,
+    column_positions,
     group_columns,
     read_groups,
     rows_by_group,
     select_columns,
 )
+from ._namespace import Namespace, Tensor
+from ._numpy_namespace import NUMPY, NumPyNamespace, sortable_rows
 from ._parameters import (
     check_flag,
     check_integer,
@@ -23,10 +26,12 @@ from ._parameters import (
 from ._rows import Rows, check_features, check_rows
 from ._sample import Sample, check_predictions, check_sample
 from ._score_checks import (
+    ENTRY_TOLERANCE,
     INPUT_TYPES,
     check_scores,
     impossible_level,
     plainly_probabilities,
+    sum_tolerance,
 )
 from ._scores import (
     BLOCK_ENTRIES,
@@ -37,32 +42,46 @@ from ._scores import (
     UTILITY_BLOCK_ENTRIES,
     Array,
     Scores,
-    grid_codes,
     normalised,
-    project_to_simplex,
     row_blocks,
     row_dots,
     row_sums,
     smooth,
     softmax_inplace,
 )
+from ._tensors import (
+    TensorScores,
+    check_new_scores,
+    dispatched,
+    grid_codes,
+    library_namespace,
+    like_input,
+    namespace,
+    project_to_simplex,
+)
 from ._text import name_of, readable
 
 __all__ = [
     "BLOCK_ENTRIES",
+    "ENTRY_TOLERANCE",
     "INPUT_TYPES",
     "LARGE_ENTRIES",
     "MAX_GROUPS",
     "NARROW",
+    "NUMPY",
     "PROBA_FLOOR",
     "SCORE_RESOLUTION",
     "UNSEEN",
     "UTILITY_BLOCK_ENTRIES",
     "Array",
     "Layout",
+    "Namespace",
+    "NumPyNamespace",
     "Rows",
     "Sample",
     "Scores",
+    "Tensor",
+    "TensorScores",
     "as_array",
     "as_table",
     "check_classes",
@@ -72,6 +91,7 @@ __all__ = [
     "check_group_columns",
     "check_groups",
     "check_integer",
+    "check_new_scores",
     "check_number",
     "check_option",
     "check_predictions",
@@ -80,14 +100,20 @@ __all__ = [
     "check_scores",
     "check_seed",
     "choose_groups",
+    "column_positions",
     "count_rows",
+    "dispatched",
     "encode_features",
     "encode_labels",
     "grid_codes",
     "group_columns",
     "impossible_level",
     "index_rows",
+    "is_tensor",
+    "library_namespace",
+    "like_input",
     "name_of",
+    "namespace",
     "normalised",
     "plainly_probabilities",
     "project_to_simplex",
@@ -102,4 +128,7 @@ __all__ = [
     "select_columns",
     "smooth",
     "softmax_inplace",
+    "sortable_rows",
+    "sum_tolerance",
+    "to_numpy",
 ]

@@ -23,10 +23,28 @@ def check_length(name: str, length: int, n_rows: int) -> None:
         )
 
 
+def is_tensor(values: Any) -> bool:
+    """Tell whether this is an array of another library than NumPy."""
+    if isinstance(values, np.ndarray):
+        return False
+    return hasattr(type(values), "__dlpack__") and hasattr(values, "device")
+
+
+def to_numpy(values: Any) -> Any:
+    """Bring a tensor to NumPy, from any device, and leave anything else as it is."""
+    if not is_tensor(values):
+        return values
+    if hasattr(values, "detach"):
+        # torch converts neither a tensor with gradients nor bfloat16 by itself.
+        values = values.detach().cpu()
+        return (values.float() if "bfloat" in str(values.dtype) else values).numpy()
+    return np.from_dlpack(values, device="cpu")
+
+
 def as_array(values: Any) -> Array:
     """Convert by position, without letting NumPy turn NaN or numbers into text."""
     listed = isinstance(values, list | tuple)
-    return np.asarray(values, dtype=object if listed else None)
+    return np.asarray(to_numpy(values), dtype=object if listed else None)
 
 
 def index_rows(data: Any, rows: Array | slice) -> Any:
@@ -35,6 +53,11 @@ def index_rows(data: Any, rows: Array | slice) -> Any:
         return [data[row] for row in rows]
     if sparse.issparse(data):
         return data.tocsr()[rows]
+    if is_tensor(data):
+        from array_api_compat import array_namespace
+
+        xp, rows = array_namespace(data), np.arange(data.shape[0])[rows]
+        return xp.take(data, xp.asarray(rows, device=data.device), axis=0)
     if hasattr(data, "iloc"):
         return data.iloc[rows]
     return data[rows] if hasattr(data, "__getitem__") else np.asarray(data)[rows]

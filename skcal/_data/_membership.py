@@ -123,19 +123,28 @@ def choose_groups(X: Any, sensitive_column: Any, sensitive_features: Any) -> Any
 
 def select_columns(X: Any, sensitive_column: Any) -> Array:
     """Read group membership from ``X`` by column name, index or a list of them."""
+    X = _as_table(X)
+    columns = [_column(X, at) for at in column_positions(X, sensitive_column)]
+    return columns[0] if len(columns) == 1 else _as_rows(dict(enumerate(columns)))
+
+
+def column_positions(X: Any, sensitive_column: Any) -> list[int]:
+    """Return where the columns that ``sensitive_column`` names stand in ``X``."""
     listed = isinstance(sensitive_column, list | tuple | np.ndarray | pd.Index)
     keys = list(sensitive_column) if listed else [sensitive_column]
     if not keys:
         raise ValueError("sensitive_column is empty. Name at least one column of X.")
-    if not (hasattr(X, "columns") or sparse.issparse(X)):
-        X = as_array(X)
+    X = _as_table(X)
     if len(X.shape) != 2:
         raise ValueError(
             f"sensitive_column needs a 2-D X; got shape {X.shape}. Pass "
             "sensitive_features instead."
         )
-    columns = [_column(X, _column_position(X, key)) for key in keys]
-    return columns[0] if len(keys) == 1 else _as_rows(dict(enumerate(columns)))
+    return [_column_position(X, key) for key in keys]
+
+
+def _as_table(X: Any) -> Any:
+    return X if hasattr(X, "columns") or sparse.issparse(X) else as_array(X)
 
 
 def _column_position(X: Any, key: Any) -> int:

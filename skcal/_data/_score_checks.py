@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
+from ._containers import to_numpy
 from ._parameters import check_option
 from ._scores import Array, Scores, row_blocks, row_sums
 
@@ -60,9 +61,7 @@ def plainly_probabilities(logits: Scores) -> bool:
 
 
 def _as_matrix(X: Any, name: str) -> Array:
-    if hasattr(X, "detach"):
-        # torch converts neither a tensor with gradients nor bfloat16 by itself.
-        X = X.detach().float() if "bfloat" in str(X.dtype) else X.detach()
+    X = to_numpy(X)
     if np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries. Drop those rows or fill them.")
     # check_array costs more than mapping one row does.
@@ -120,6 +119,11 @@ def _row_divisors(values: Array, name: str) -> Array | None:
             divisor = np.ones(len(values)) if divisor is None else divisor
             divisor[rows] = np.where(inexact, sums, 1)
     return divisor
+
+
+def sum_tolerance(n_classes: int) -> float:
+    """Return the most by which a row that is accepted can miss a sum of 1."""
+    return max(SUM_TOLERANCE, min(n_classes * 0.005, 0.5)) + EXACT_SUM
 
 
 def _explained_by_rounding(block: Array, sums: Array, dtype: np.dtype) -> Array:

@@ -54,16 +54,9 @@ def softmax_inplace(logits: Array) -> Array:
     return logits
 
 
-def project_to_simplex(points: Array, total: Array | float = 1.0) -> Array:
-    """Return the nearest non-negative row with the given sum, for each row."""
-    ordered = np.sort(points, axis=1)[:, ::-1]
-    shifts = (ordered.cumsum(axis=1) - total) / np.arange(1, points.shape[1] + 1)
-    return np.maximum(points - shifts.max(axis=1, keepdims=True), 0)
-
-
 def smooth(proba: Array, size: float) -> Array:
     """Mix in one uniform row's worth of mass, for a sample of ``size`` rows."""
-    return (size * proba + 1 / proba.shape[1]) / (size + 1)
+    return proba * float(size / (size + 1)) + float(1 / proba.shape[1] / (size + 1))
 
 
 @dataclass(frozen=True)
@@ -156,12 +149,6 @@ class Scores:
 
     def _positions(self, rows: slice) -> Array | slice:
         return rows if self.index is None else self.index[rows]
-
-
-def grid_codes(proba: Array) -> Array:
-    """Return integers that are equal for probabilities that differ by rounding."""
-    # The odd offset keeps the steps away from short decimals and binary fractions.
-    return (proba / SCORE_RESOLUTION + 0.4637).astype(np.int32)
 
 
 def normalised(table: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from ._containers import check_length
+from ._containers import check_length, to_numpy
 from ._scores import Array
 
 WEIGHT_TYPES = ("auto", "counts", "sampling")
@@ -26,7 +26,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weight = check_array(
-        sample_weight,
+        to_numpy(sample_weight),
         dtype=np.float64,
         ensure_2d=False,
         ensure_all_finite=False,

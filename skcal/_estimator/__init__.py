@@ -1,9 +1,11 @@
 """What all estimators share: atomic fits, saving, routing, nesting and joblib."""
 
+from ._block import Block
 from ._fitting import PredictsByGroup, ProbabilityEstimator, atomic_fit
 from ._nesting import (
     fit_calibrator,
     fit_nested,
+    has_own_prediction,
     is_map,
     is_plain,
     mapped_sample,
@@ -31,11 +33,13 @@ from ._routing import (
 from ._saving import FORMAT_VERSION, Saveable
 from ._wrapped import (
     align_columns,
+    class_columns,
     class_scores,
     classes_of,
     mirror_input,
     mirror_tags,
     model_input,
+    model_scores,
     response_method_of,
 )
 
@@ -43,17 +47,20 @@ __all__ = [
     "FORMAT_VERSION",
     "PREDICTION_METADATA",
     "ROW_METADATA",
+    "Block",
     "PredictsByGroup",
     "ProbabilityEstimator",
     "Saveable",
     "align_columns",
     "atomic_fit",
+    "class_columns",
     "class_scores",
     "classes_of",
     "final_step",
     "fit_arguments",
     "fit_calibrator",
     "fit_nested",
+    "has_own_prediction",
     "inner_estimators",
     "is_map",
     "is_plain",
@@ -62,6 +69,7 @@ __all__ = [
     "mirror_input",
     "mirror_tags",
     "model_input",
+    "model_scores",
     "predict_nested",
     "predict_sample",
     "predict_with",

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import PROBA_FLOOR, Array
+from .._data import PROBA_FLOOR, Array, Tensor, namespace, to_numpy
 from ._routing import PREDICTION_METADATA, predict_with, request_row_metadata, taken_by
 from ._saving import FORMAT_VERSION, Saveable
 
@@ -100,14 +100,21 @@ class ProbabilityEstimator(ClassifierMixin, TransformerMixin, Saveable):
 
     def _accuracy(self, X: Any, y: Any, sample_weight: Any, **metadata: Any) -> float:
         predicted = self.predict(X, **taken_by(self.predict, metadata))
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        y, predicted, weight = map(to_numpy, (y, predicted, sample_weight))
+        return float(accuracy_score(y, predicted, sample_weight=weight))
 
-    def _most_probable(self, proba: Array) -> Array:
-        return self.classes_[proba.argmax(axis=1)]
+    def _most_probable(self, proba: Tensor) -> Tensor:
+        xp = namespace(proba)
+        column = xp.argmax(proba, axis=1)
+        # No tensor holds text.
+        if self.classes_.dtype.kind not in "biuf":
+            return self.classes_[to_numpy(column)]
+        return xp.lookup(self.classes_, column)
 
     @staticmethod
-    def _log(proba: Array) -> Array:
-        return np.log(np.maximum(proba, PROBA_FLOOR))
+    def _log(proba: Tensor) -> Tensor:
+        xp = namespace(proba)
+        return xp.log(xp.at_least(proba, PROBA_FLOOR))
 
 
 class PredictsByGroup(ProbabilityEstimator):

@@ -6,6 +6,7 @@ its rows have passed, and shares its fits with the equal maps of the same sample
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,17 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._data import PROBA_FLOOR, Array, Rows, Sample, Scores, check_scores
+from .._data import (
+    PROBA_FLOOR,
+    Array,
+    Rows,
+    Sample,
+    Scores,
+    Tensor,
+    check_scores,
+    namespace,
+    to_numpy,
+)
 from ._routing import (
     fit_arguments,
     keep_groups_apart,
@@ -34,8 +45,19 @@ def is_plain(calibrator: Any, *methods: str) -> bool:
     """Tell whether a map inherits these public methods from ``BaseCalibrator``."""
     if not is_map(calibrator):
         return False
-    base = [each for each in type(calibrator).__mro__ if "_apply_map" in vars(each)][-1]
+    base = _base_of(type(calibrator))
     return all(getattr(type(calibrator), m) is getattr(base, m) for m in methods)
+
+
+def has_own_prediction(fitted: Any) -> bool:
+    """Tell whether a map overrides ``predict_proba``; quick, since each row asks."""
+    kind = type(fitted)
+    return kind.predict_proba is not _base_of(kind).predict_proba
+
+
+@cache
+def _base_of(kind: type) -> Any:
+    return [each for each in kind.__mro__ if "_apply_map" in vars(each)][-1]
 
 
 def fit_calibrator(
@@ -74,13 +96,14 @@ def mapped_sample(calibrator: Any, sample: Sample) -> Sample:
     return _shared(sample, "mapped", calibrator, _map_sample)
 
 
-def predict_nested(fitted: Any, scores: Scores, features: Any = None) -> Array:
+def predict_nested(fitted: Any, scores: Scores, features: Any = None) -> Tensor:
     """Return the probabilities that a nested map gives to checked scores."""
     if is_plain(fitted, "predict_proba"):
         return fitted._predict(scores, features)
     proba = predict_with(fitted, _as_input(scores), features=features)
     name = f"The output of {type(fitted).__name__}.predict_proba"
-    return np.maximum(check_scores(proba, name=name).proba(), PROBA_FLOOR)
+    proba = np.maximum(check_scores(proba, name=name).proba(), PROBA_FLOOR)
+    return namespace(scores.values).constant(proba)
 
 
 def predict_sample(fitted: Any, sample: Sample) -> Array:
@@ -110,7 +133,9 @@ def _map_sample(calibrator: Any, sample: Sample) -> Sample:
 
 
 def _as_input(scores: Scores) -> Array:
-    return scores.raw_logits() if scores.is_logits else np.array(scores.proba())
+    return np.array(
+        to_numpy(scores.raw_logits() if scores.is_logits else scores.proba())
+    )
 
 
 def _shared(

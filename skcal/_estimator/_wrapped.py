@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags, get_tags
 
-from .._data import Array, Rows, encode_labels
+from .._data import Array, Rows, Tensor, dispatched, encode_labels, namespace, to_numpy
 from ._routing import predict_with
 
 
@@ -29,7 +29,7 @@ def classes_of(model: Any) -> Array:
             f"{type(model).__name__} has no classes_. Pass a classifier, and fit it "
             "before freezing it."
         )
-    return np.asarray(model.classes_)
+    return np.asarray(to_numpy(model.classes_))
 
 
 def response_method_of(model: Any, requested: str) -> str:
@@ -50,15 +50,26 @@ def class_scores(
     model: Any, X: Any, method: str, classes: Array, **metadata: Any
 ) -> Array:
     """Return a column of scores per class; classes the model never saw get no mass."""
-    scores, seen = (
-        predict_with(model, X, method, **metadata),
-        np.asarray(model.classes_),
-    )
-    scores = np.asanyarray(scores)
+    return to_numpy(model_scores(model, X, method, classes, **metadata))
+
+
+def model_scores(
+    model: Any, X: Any, method: str, classes: Array, **metadata: Any
+) -> Tensor:
+    """Return ``class_scores``, leaving a dispatched tensor on its device."""
+    scores = predict_with(model, X, method, **metadata)
+    scores = scores if dispatched(scores) else np.asanyarray(to_numpy(scores))
+    return class_columns(model, scores, method, classes)
+
+
+def class_columns(model: Any, scores: Tensor, method: str, classes: Array) -> Tensor:
+    """Lay out what a model's method returned as a column for each of ``classes``."""
+    seen, xp = classes_of(model), namespace(scores)
     if method == "predict_proba":
         return align_columns(scores, seen, classes)
-    if len(seen) == 2 and scores.size == len(scores):
-        scores = np.column_stack([np.zeros(len(scores)), scores])
+    if len(seen) == 2 and scores.shape[1:] in ((), (1,)):
+        margin = xp.astype(xp.reshape(scores, (-1, 1)), xp.float64)
+        scores = xp.concat([xp.zeros_like(margin), margin], axis=1)
     # With three classes, one-vs-one margins have the right shape and the wrong meaning.
     elif scores.shape[1:] != seen.shape or _is_one_vs_one(model):
         raise ValueError(
@@ -78,14 +89,16 @@ def _is_one_vs_one(model: Any) -> bool:
     return getattr(model, "decision_function_shape", None) == "ovo"
 
 
-def align_columns(scores: Any, seen: Any, classes: Array, fill: float = 0.0) -> Array:
+def align_columns(
+    scores: Tensor, seen: Array, classes: Array, fill: float = 0.0
+) -> Tensor:
     """Reorder columns labelled ``seen`` into ``classes``, filling the absent ones."""
-    scores, seen = np.asanyarray(scores), np.asarray(seen)
     if np.array_equal(seen, classes):
         return scores
-    aligned = np.full((len(scores), len(classes)), fill, dtype=scores.dtype)
-    aligned[:, encode_labels(seen, classes)] = scores
-    return aligned
+    xp, source = namespace(scores), np.full(len(classes), len(seen))
+    source[encode_labels(seen, classes)] = np.arange(len(seen))
+    padded = xp.concat([scores, xp.full_like(scores[:, :1], fill)], axis=1)
+    return xp.take(padded, xp.constant(source), axis=1)
 
 
 def mirror_input(wrapper: Any, fitted: Any) -> None:

@@ -1,53 +1,55 @@
 """The two ways to move probabilities along a payoff, and how far to move them."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
-from .._data import Array, project_to_simplex, softmax_inplace
+from .._data import Array, Tensor, namespace, project_to_simplex
 
 # One entropic step changes the odds between two classes by at most exp(this).
 MAX_LOG_ODDS = 4.0
 
 # The probabilities, payoffs and weights of a block of the rows being patched.
-Block = tuple[Array, Array, Array]
+PatchedRows = tuple[Array, Array, Array]
 
 
 class Update(NamedTuple):
     """How to move rows by a step, and the step that closes a summed residual."""
 
-    move: Callable[[Array, Array, float], Array]
-    full_step: Callable[[Iterator[Block], float], float]
+    move: Callable[..., Tensor]
+    full_step: Callable[[Iterator[PatchedRows], float], float]
 
 
-def _centred(payoffs: Array) -> Array:
-    return payoffs - payoffs.mean(axis=1, keepdims=True)
+def _centred(payoffs: Tensor) -> Tensor:
+    xp = namespace(payoffs)
+    payoffs = xp.astype(payoffs, xp.float64, copy=False)
+    return payoffs - xp.row_sums(payoffs) / payoffs.shape[1]
 
 
-def _euclidean_move(proba: Array, payoffs: Array, step: float) -> Array:
+def _euclidean_move(proba: Tensor, payoffs: Tensor, step: float) -> Tensor:
     return project_to_simplex(proba + step * _centred(payoffs))
 
 
-def _euclidean_step(blocks: Iterator[Block], gap: float) -> float:
+def _euclidean_step(blocks: Iterator[PatchedRows], gap: float) -> float:
     """Minimise the Brier score before projection, which can only lower it further."""
     curvature = sum(w @ np.square(_centred(u)).sum(axis=1) for _, u, w in blocks)
     return float(gap / curvature) if curvature else 0.0
 
 
-def _entropic_move(proba: Array, payoffs: Array, step: float) -> Array:
-    if payoffs.dtype == bool:
-        moved = payoffs * proba.dtype.type(np.expm1(step))
-        moved += 1
-    else:
-        moved = softmax_inplace(step * payoffs)
-    moved *= proba
-    moved *= 1 / np.einsum("ij->i", moved)[:, None]
-    return moved
+def _entropic_move(proba: Tensor, payoffs: Tensor, step: float) -> Tensor:
+    xp = namespace(proba)
+    if payoffs.dtype != xp.bool:
+        return xp.normalised(xp.softmax(step * payoffs) * proba)
+    moved = xp.times(proba, payoffs)
+    moved *= math.expm1(step)
+    moved += proba
+    return xp.normalised(moved)
 
 
-def _entropic_step(blocks: Iterator[Block], gap: float) -> float:
+def _entropic_step(blocks: Iterator[PatchedRows], gap: float) -> float:
     """Minimise log loss: move until the predicted utility has changed by ``gap``."""
     parts = list(blocks)
     span = max(np.ptp(payoffs, axis=1).max() for _, payoffs, _ in parts)
@@ -66,7 +68,7 @@ def _entropic_step(blocks: Iterator[Block], gap: float) -> float:
     return float(brentq(lambda s: predicted(s) - target, 0, longest, xtol=1e-12) / span)
 
 
-def two_outcomes(predicted: Array, weight: Array) -> Block:
+def two_outcomes(predicted: Array, weight: Array) -> PatchedRows:
     """Restate a 0/1 payoff over two classes, paid and unpaid, for a quick search."""
     paid = predicted.clip(0, 1)
     return np.array([1 - paid, paid]).T, np.array([0 * paid, 0 * paid + 1]).T, weight

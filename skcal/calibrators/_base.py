@@ -9,20 +9,25 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._data import (
     BLOCK_ENTRIES,
     INPUT_TYPES,
+    NUMPY,
     PROBA_FLOOR,
     Array,
     Sample,
     Scores,
+    Tensor,
     check_column_names,
     check_features,
+    check_new_scores,
     check_option,
     check_sample,
     check_scores,
     impossible_level,
     index_rows,
+    like_input,
+    namespace,
     plainly_probabilities,
 )
-from .._estimator import ProbabilityEstimator, atomic_fit, takes
+from .._estimator import Block, ProbabilityEstimator, atomic_fit, takes
 from .._solvers._weighted_problem import WeightedProblem
 
 
@@ -135,9 +140,12 @@ class BaseCalibrator(ProbabilityEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
             Positive float64 rows that sum to 1, with columns as in ``classes_``.
+            Under scikit-learn's ``array_api_dispatch``, a tensor gives a tensor.
         """
         scores = self._read_new_scores(X)
-        return self._predict(scores, check_features(features, len(scores)))
+        return like_input(
+            self._predict(scores, check_features(features, len(scores))), X
+        )
 
     def _fit_map(self, proba: Array, y: Array, sample_weight: Array) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _fit_map.")
@@ -151,11 +159,20 @@ class BaseCalibrator(ProbabilityEstimator):
         proba = np.array(sample.scores.proba())
         self._fit_map(proba, sample.y.copy(), sample.weight.copy())
 
-    def _apply(self, block: Scores, features: Any) -> Array:
-        """Map one block of rows to probabilities."""
-        mapped = np.asarray(self._apply_map(np.array(block.proba())), dtype=np.float64)
+    def _apply(self, block: Block, features: Any) -> Tensor:
+        """Map one block of rows to probabilities, with the operations of ``block.xp``.
+
+        This one definition serves NumPy, tensors and export.
+        """
+        name = f"{type(self).__name__}._apply_map"
+        return block.xp.through_numpy(name, self._checked_map, block.proba())
+
+    def _checked_map(self, proba: Array) -> Array:
+        mapped = np.asarray(
+            self._apply_map(np.array(proba, order="C")), dtype=np.float64
+        )
         if not (
-            mapped.shape == (len(block), block.n_classes)
+            mapped.shape == proba.shape
             and np.isfinite(mapped).all()
             and mapped.min() >= 0
             and mapped.any(axis=1).all()
@@ -186,16 +203,27 @@ class BaseCalibrator(ProbabilityEstimator):
     def _block_entries(self) -> int:
         return BLOCK_ENTRIES
 
-    def _predict(self, scores: Scores, features: Any = None) -> Array:
-        proba = np.empty((len(scores), scores.n_classes))
+    # Zeros have no logarithm and huge logits overflow; both end as probability 0.
+    @np.errstate(divide="ignore", over="ignore")
+    def _predict(self, scores: Scores, features: Any = None) -> Tensor:
+        xp, n_rows = namespace(scores.values), len(scores)
+        if 0 < n_rows * scores.n_classes <= BLOCK_ENTRIES // 4:
+            mapped = self._apply(Block(xp, scores), features)
+            return xp.at_least(
+                np.ascontiguousarray(mapped) if xp is NUMPY else mapped, PROBA_FLOOR
+            )
+        proba = xp.empty((n_rows, scores.n_classes), dtype=xp.float64, device=xp.device)
         for rows in scores.blocks(self._block_entries()):
             part = None if features is None else index_rows(features, rows)
-            mapped = self._apply(scores.take(rows), part)
-            np.maximum(mapped, PROBA_FLOOR, out=proba[rows])
+            mapped = self._apply(Block(xp, scores.take(rows)), part)
+            if xp is NUMPY:
+                np.maximum(mapped, PROBA_FLOOR, out=proba[rows])
+            else:
+                proba[rows, :] = xp.at_least(mapped, PROBA_FLOOR)
         return proba
 
     def _read_scores(self, X: Any, *, reset: bool) -> Scores:
-        scores = check_scores(X, self.input_type_)
+        scores = (check_scores if reset else check_new_scores)(X, self.input_type_)
         if not reset and scores.n_classes != len(self.classes_):
             raise ValueError(
                 f"X has scores for {scores.n_classes} classes, but "
@@ -211,7 +239,9 @@ class BaseCalibrator(ProbabilityEstimator):
             # Only the names: a binary problem may come as one column or as two.
             validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
         if scores.is_logits:
-            return Scores(scores.values, is_logits=True, impossible=self._impossible)
+            return type(scores)(
+                scores.values, is_logits=True, impossible=self._impossible
+            )
         return scores
 
     def _read_new_scores(self, X: Any) -> Scores:

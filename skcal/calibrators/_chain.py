@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._data import Array, Sample, Scores
-from .._estimator import fit_nested, mapped_sample, predict_nested
+from .._data import Sample, Tensor
+from .._estimator import Block, fit_nested, mapped_sample
 from ._base import BaseCalibrator, check_maps
 
 
@@ -64,7 +64,8 @@ class ChainedCalibration(BaseCalibrator):
     def _block_entries(self) -> int:
         return max(calibrator._block_entries() for calibrator in self.calibrators_)
 
-    def _apply(self, block: Scores, features: Any) -> Array:
-        for calibrator in self.calibrators_:
-            block = Scores(predict_nested(calibrator, block, features))
-        return block.values
+    def _apply(self, block: Block, features: Any) -> Tensor:
+        *first, last = self.calibrators_
+        for calibrator in first:
+            block = block.after(calibrator, features)
+        return block.output(last, features)

@@ -10,6 +10,7 @@ import numpy as np
 from .._data import (
     Array,
     Sample,
+    Tensor,
     check_features,
     check_flag,
     check_group_columns,
@@ -17,6 +18,8 @@ from .._data import (
     check_option,
     group_columns,
     index_rows,
+    like_input,
+    namespace,
     read_groups,
     rows_by_group,
 )
@@ -187,15 +190,23 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
         """
         scores = self._read_new_scores(X)
         features = check_features(features, len(scores))
-        proba = predict_nested(self.pooled_calibrator_, scores, features)
+        pooled = predict_nested(self.pooled_calibrator_, scores, features)
         if sensitive_features is None and not len(self.groups_):
-            return proba
+            return like_input(pooled, X)
+        # A row of an unknown group keeps its place among the pooled rows.
+        parts, source, n_stacked = [pooled], np.arange(len(scores)), len(scores)
+        share = np.zeros((len(scores), 1))
         for index, rows in self._known_groups(sensitive_features, len(scores)):
             part = None if features is None else index_rows(features, rows)
-            own = predict_nested(self.calibrators_[index], scores.take(rows), part)
-            share = self.own_weights_[index]
-            proba[rows] = share * own + (1 - share) * proba[rows]
-        return proba
+            parts.append(
+                predict_nested(self.calibrators_[index], scores.take(rows), part)
+            )
+            source[rows] = n_stacked + np.arange(len(rows))
+            share[rows] = self.own_weights_[index]
+            n_stacked += len(rows)
+        xp = namespace(pooled)
+        own = xp.take(xp.concat(parts), xp.constant(source), axis=0)
+        return like_input(shrunk(own, pooled, xp.constant(share)), X)
 
     def fit_transform(
         self,
@@ -239,6 +250,11 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
         if self.calibrator is None:
             return [VectorScaling()]
         return [check_map("GroupwiseCalibration", self.calibrator)]
+
+
+def shrunk(own: Tensor, pooled: Tensor, share: Tensor) -> Tensor:
+    """Blend a group's own probabilities with the pooled ones."""
+    return share * own + (1 - share) * pooled
 
 
 def _fit_group(

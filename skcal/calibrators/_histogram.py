@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._data import (
+    NUMPY,
     SCORE_RESOLUTION,
     Array,
+    Namespace,
     Sample,
-    Scores,
+    Tensor,
     check_integer,
     check_number,
     check_option,
@@ -16,7 +18,9 @@ from .._data import (
     normalised,
     row_blocks,
     smooth,
+    sortable_rows,
 )
+from .._estimator import Block
 from .._solvers._weighted_problem import WeightedProblem
 from ..losses import LOG_LOSS, Loss
 from ._base import BaseCalibrator
@@ -102,13 +106,17 @@ class HistogramBinning(BaseCalibrator):
             # A score that sits on an edge must not change bins with its rounding.
             self.bin_edges_ = np.arange(1, n_bins) / n_bins * (1 - SCORE_RESOLUTION)
         elif self.strategy == "quantile":
-            values = [_binned_value(scores.proba(rows)) for rows in scores.blocks()]
+            values = [
+                _binned_value(NUMPY, scores.proba(rows))[:, 0]
+                for rows in scores.blocks()
+            ]
             self.bin_edges_ = quantile_edges(
                 np.concatenate(values), sample.weight, n_bins
             )
         codes = np.concatenate(
-            [self._codes(scores.proba(rows)) for rows in scores.blocks()]
+            [self._codes(NUMPY, scores.proba(rows)) for rows in scores.blocks()]
         )
+        codes = codes if self.bin_edges_ is None else codes[:, 0]
         _, first, cell = np.unique(
             sortable_rows(codes), return_index=True, return_inverse=True
         )
@@ -121,21 +129,25 @@ class HistogramBinning(BaseCalibrator):
         self.cells_, self.sample_size_ = codes[first], sample.size
         return _CellProblem(self, sample, cell, alpha)
 
-    def _codes(self, proba: Array) -> Array:
+    def _codes(self, xp: Namespace, proba: Tensor) -> Tensor:
+        """Return a row of codes for each row of probabilities."""
         if self.bin_edges_ is None:
             return grid_codes(proba)
-        codes = np.searchsorted(self.bin_edges_, _binned_value(proba), side="right")
+        codes = xp.bins(self.bin_edges_, _binned_value(xp, proba))
         if proba.shape[1] > 2:
-            codes += proba.argmax(axis=1) * (len(self.bin_edges_) + 1)
+            top = xp.top_class(proba)
+            codes += top * (len(self.bin_edges_) + 1)
         return codes
 
-    def _apply(self, block: Scores, features: Any) -> Array:
-        proba = block.proba()
-        known, wanted = sortable_rows(self.cells_), sortable_rows(self._codes(proba))
-        cell = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
-        mapped, unseen = self.cell_proba_[cell], known[cell] != wanted
-        mapped[unseen] = normalised(smooth(proba[unseen], self.sample_size_))
-        return mapped
+    def _apply(self, block: Block, features: Any) -> Tensor:
+        xp, proba = block.xp, block.proba()
+        cell = xp.find_rows(self.cells_, self._codes(xp, proba))
+        return xp.where_rows(
+            cell[:, None] < 0,
+            lambda _, unseen: xp.normalised(smooth(unseen, self.sample_size_)),
+            xp.lookup(self.cell_proba_, xp.at_least(cell, 0)),
+            proba,
+        )
 
 
 class _CellProblem(WeightedProblem):
@@ -193,13 +205,5 @@ def quantile_edges(values: Array, weight: Array, n_bins: int) -> Array:
     return middles[np.unique(nearest)]
 
 
-def sortable_rows(codes: Array) -> Array:
-    """View each row of a matrix of codes as one value."""
-    if codes.ndim == 1:
-        return codes
-    rows = np.ascontiguousarray(codes, dtype="<i4")
-    return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
-
-
-def _binned_value(proba: Array) -> Array:
-    return proba[:, 1] if proba.shape[1] == 2 else proba.max(axis=1)
+def _binned_value(xp: Namespace, proba: Tensor) -> Tensor:
+    return proba[:, 1:] if proba.shape[1] == 2 else xp.row_max(proba)

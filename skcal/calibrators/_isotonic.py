@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sample, Scores, check_flag, smooth
+from .._data import Sample, Tensor, check_flag
+from .._estimator import Block
 from .._solvers._isotonic_curve import SMALLEST, isotonic_curve
 from ._base import BaseCalibrator
 
@@ -79,15 +80,14 @@ class IsotonicCalibration(BaseCalibrator):
         # Each curve costs one call per block, whatever the block's height.
         return 4096 * max(len(self.curves_), 16)
 
-    def _apply(self, block: Scores, features: Any) -> Array:
-        proba = np.maximum(block.proba(), SMALLEST)
-        if len(self.curves_) == 1:
-            mapped = np.interp(proba, *self.curves_[0])
-        else:
-            mapped = np.column_stack(
-                [np.interp(x, *c) for x, c in zip(proba.T, self.curves_, strict=True)]
-            )
+    def _apply(self, block: Block, features: Any) -> Tensor:
+        xp, size = block.xp, float(self._size)
+        proba = xp.at_least(block.proba(), SMALLEST)
+        mapped = xp.interp(proba, self.curves_)
+        uniform = 1 / (size * block.n_classes)
         if self._strict:
-            mapped += (proba - mapped) / (self._size + 1)
-        mapped = smooth(mapped, self._size)
-        return mapped / mapped.sum(axis=1, keepdims=True)
+            # One row's worth of the scores themselves keeps the curve increasing.
+            mapped += proba / size
+            uniform *= 1 + 1 / size
+        mapped += uniform
+        return xp.normalised(mapped)

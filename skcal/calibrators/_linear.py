@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, Sample, Scores, check_number, softmax_inplace
+from .._data import Array, Sample, Tensor, check_number
+from .._estimator import Block
 from .._solvers._linear_designs import Diagonal
 from .._solvers._log_features import LogFeatures, fit_log_features
 from .._solvers._softmax_problem import SoftmaxProblem
@@ -50,8 +51,9 @@ class LinearMap(BaseCalibrator):
 
         return SoftmaxProblem(design, sample, store)
 
-    def _apply(self, block: Scores, features: Any) -> Array:
-        x = LogFeatures(self.temperature_, self.smoothing_)(block)
-        logits = x * self.coef_ if self.coef_.ndim == 1 else x @ self.coef_.T
-        logits += self.intercept_
-        return softmax_inplace(logits)
+    def _apply(self, block: Block, features: Any) -> Tensor:
+        xp, x = block.xp, block.log_features(self.temperature_, self.smoothing_)
+        diagonal = self.coef_.ndim == 1
+        logits = x * xp.constant(self.coef_) if diagonal else xp.linear(x, self.coef_)
+        logits += xp.constant(self.intercept_)
+        return xp.softmax(logits)

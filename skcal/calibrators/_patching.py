@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -12,15 +13,15 @@ from sklearn.exceptions import ConvergenceWarning
 from .._data import (
     Array,
     Sample,
-    Scores,
+    Tensor,
     check_integer,
     check_number,
     check_option,
     row_blocks,
     smooth,
 )
-from .._estimator import fit_nested, mapped_sample, predict_nested, progress
-from .._solvers._patch_updates import UPDATES, Block, two_outcomes
+from .._estimator import Block, fit_nested, mapped_sample, progress
+from .._solvers._patch_updates import UPDATES, PatchedRows, two_outcomes
 from ..utilities._base import Family, Member
 from ..utilities._families import bind
 from ..utilities._intervals import RESOLUTION, Interval
@@ -235,27 +236,28 @@ class UtilityPatching(BaseCalibrator):
         self._smoothing_size = sample.size if stuck else None
         return self._working_copy(proba)
 
-    def _working_copy(self, proba: Array) -> Array:
+    def _working_copy(self, proba: Tensor) -> Tensor:
         if self._smoothing_size is not None:
             proba = smooth(proba, self._smoothing_size)
+        # Patches change only NumPy's arrays in place.
+        if not isinstance(proba, np.ndarray):
+            return proba
         return np.array(
             proba, np.float32 if self._single_precision else float, order="C"
         )
 
-    def _apply(self, block: Scores, features: Any) -> Array:
-        start = (
-            block.proba()
-            if self.init_ is None
-            else predict_nested(self.init_, block, features)
-        )
-        proba, move = self._working_copy(start), UPDATES[self._update].move
+    def _apply(self, block: Block, features: Any) -> Tensor:
+        xp, move = block.xp, UPDATES[self._update].move
+        start = block if self.init_ is None else block.after(self.init_, features)
+        proba = self._working_copy(start.proba())
         for patch in self.patches_:
             (family,) = bind(patch.utility, self.classes_)
             payoffs = family.payoffs(0, proba)
-            predicted = np.einsum("ij,ij->i", proba, payoffs, dtype=np.float64)
-            rows = (patch.interval[0] < predicted) & (predicted < patch.interval[1])
-            proba[rows] = move(proba[rows], payoffs[rows], patch.step)
-        return proba / proba.sum(axis=1, keepdims=True, dtype=np.float64)
+            inside = xp.between(xp.row_dots(proba, payoffs), *patch.interval)
+            proba = xp.where_rows(
+                inside, partial(move, step=patch.step), proba, payoffs
+            )
+        return xp.normalised(xp.astype(proba, xp.float64, copy=False))
 
 
 def _standard_error(finding: Finding, member: Member, sample: Sample) -> float:
@@ -282,7 +284,7 @@ def _suspects(findings: list[Finding], families: list[Family]) -> list[Finding]:
 
 def _interval_blocks(
     finding: Finding, interval: Interval, sample: Sample
-) -> Iterator[tuple[Array, Block]]:
+) -> Iterator[tuple[Array, PatchedRows]]:
     """Yield the rows of an interval with their probabilities, payoffs and weights."""
     inside = np.sort(interval.rows)
     for block in row_blocks(len(inside), sample.n_classes):

@@ -7,13 +7,13 @@ import numpy as np
 from .._data import (
     Array,
     Sample,
-    Scores,
+    Tensor,
     check_flag,
     check_integer,
     check_number,
-    softmax_inplace,
 )
-from .._solvers._log_features import LogFeatures, fit_log_features
+from .._estimator import Block
+from .._solvers._log_features import fit_log_features
 from .._solvers._ramps import Ramps, place_knots
 from .._solvers._softmax_problem import SoftmaxProblem
 from ._base import BaseCalibrator
@@ -96,9 +96,12 @@ class SplineScaling(BaseCalibrator):
         design = Ramps(log_features, knots, n_curves, strength)
         return SoftmaxProblem(design, sample, store)
 
-    def _apply(self, block: Scores, features: Any) -> Array:
-        log_features = LogFeatures(self.temperature_, self.smoothing_)
-        design = Ramps(log_features, self.knots_, len(self.slopes_), strength=0)
-        logits = design.logits(design.features(block, np.float64), self.slopes_ - 1)
-        logits += self.intercept_
-        return softmax_inplace(logits)
+    def _apply(self, block: Block, features: Any) -> Tensor:
+        xp, x = block.xp, block.log_features(self.temperature_, self.smoothing_)
+        knots, bends = self.knots_[1:], self.slopes_.copy()
+        bends[:, :-1] -= self.slopes_[:, 1:]
+        logits = xp.hinges(x, knots, bends)
+        # The level of a shared curve cancels.
+        if len(bends) > 1:
+            logits += xp.constant(self.intercept_ - bends.dot(knots))
+        return xp.softmax(logits)

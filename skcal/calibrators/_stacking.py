@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 
-from .._data import PROBA_FLOOR, Array, Sample, Scores, smooth
-from .._estimator import fit_nested, predict_nested, run_parallel
+from .._data import PROBA_FLOOR, Array, Sample, Scores, Tensor, smooth
+from .._estimator import Block, fit_nested, predict_nested, run_parallel
 from .._folds import Split, share_rows
 from .._solvers._blend import blend_weights
 from .._solvers._score_keys import score_keys
@@ -107,11 +107,14 @@ class StackedCalibration(BaseCalibrator):
         maps = [each for each in self.calibrators_ if each != PASSTHROUGH]
         return max([super()._block_entries(), *(m._block_entries() for m in maps)])
 
-    def _apply(self, block: Scores, features: Any) -> Array:
-        blend = np.zeros((len(block), block.n_classes))
-        for weight, fitted in zip(self.weights_, self.calibrators_, strict=True):
-            blend += weight * _predict_candidate(fitted, block, features, self._size)
-        return blend / blend.sum(axis=1, keepdims=True)
+    def _apply(self, block: Block, features: Any) -> Tensor:
+        parts = [
+            _unchanged(block.proba(), self._size)
+            if isinstance(fitted, str)
+            else block.output(fitted, features)
+            for fitted in self.calibrators_
+        ]
+        return block.xp.normalised(block.xp.blend(self.weights_, parts))
 
     def _folds(self, sample: Sample) -> list[Split]:
         """Hold out no more than a few weights need: large samples take fewer fits."""
@@ -126,12 +129,16 @@ def _fit_candidate(candidate: Any, sample: Sample) -> Any:
     return candidate if candidate == PASSTHROUGH else fit_nested(candidate, sample)
 
 
+def _unchanged(proba: Tensor, size: float) -> Tensor:
+    # A whole row's worth of smoothing would itself harm a model that rarely errs.
+    return smooth(proba, 20 * size)
+
+
 def _predict_candidate(
     fitted: Any, scores: Scores, features: Any, size: float
 ) -> Array:
     if fitted == PASSTHROUGH:
-        # A whole row's worth of smoothing would itself harm a model that rarely errs.
-        return smooth(scores.proba(), 20 * size)
+        return _unchanged(scores.proba(), size)
     return predict_nested(fitted, scores, features)
 
 

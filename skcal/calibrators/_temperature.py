@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, Sample, Scores, check_flag
+from .._data import Array, Sample, Tensor, check_flag
+from .._estimator import Block
 from .._solvers._shared_scale import TemperatureProblem
-from .._solvers._temperature_search import Temperature, fit_temperature, tempered
+from .._solvers._temperature_search import Temperature, fit_temperature
 from ._base import BaseCalibrator
 
 BOUND_WARNINGS = {
@@ -88,9 +89,9 @@ class TemperatureScaling(BaseCalibrator):
         biased = check_flag("fit_intercept", self.fit_intercept)
         return TemperatureProblem(sample, biased, keep)
 
-    def _apply(self, block: Scores, features: Any) -> Array:
-        intercept = self.intercept_ if self.intercept_.any() else None
-        return tempered(block, self.temperature_, self.smoothing_, intercept)
+    def _apply(self, block: Block, features: Any) -> Tensor:
+        intercept = self.intercept_ if np.count_nonzero(self.intercept_) else None
+        return block.tempered(self.temperature_, self.smoothing_, intercept)
 
     def _warn_of_bounds(self) -> None:
         if self._bound is not None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from .._data import Array, Rows, check_number, encode_labels
+from .._data import Array, Rows, check_number, encode_labels, to_numpy
 from .._estimator import atomic_fit, final_step, model_input, run_parallel
 from .._folds import Split, feature_keys, share_rows
 from .._solvers._score_keys import loss_keys
@@ -284,8 +284,10 @@ def _score_fold(
             )
             saddle.warn_if_unfinished(settings.tol)
             members = training.estimators(saddle.blend)
-            proba = blended_proba(
-                members, saddle.blend.mix, X_test, classes, **test.fit_arguments
+            proba = to_numpy(
+                blended_proba(
+                    members, saddle.blend.mix, X_test, classes, **test.fit_arguments
+                )
             )
             row_losses.append(loss(proba[known], y_test))
     baselines = np.zeros(len(names))

@@ -22,6 +22,8 @@ from .._data import (
     check_rows,
     choose_groups,
     count_rows,
+    like_input,
+    to_numpy,
 )
 from .._estimator import (
     ProbabilityEstimator,
@@ -72,9 +74,10 @@ class MinMaxEstimator(ProbabilityEstimator):
         ndarray of shape (n_samples, n_classes)
         """
         check_is_fitted(self, "estimators_")
-        return blended_proba(
+        proba = blended_proba(
             self.estimators_, self.estimator_weights_, X, self.classes_, features
         )
+        return like_input(proba, X)
 
     def _check_parameters(self, y: Any) -> None:
         if y is None:
@@ -176,7 +179,9 @@ class MinMaxEstimator(ProbabilityEstimator):
         mirror_input(self, self.estimators_[0])
 
         rows = training.rows
-        proba = self.predict_proba(rows.table, **rows.arguments)[rows.positions]
+        proba = to_numpy(self.predict_proba(rows.table, **rows.arguments))[
+            rows.positions
+        ]
         losses = learner.loss(proba, learner.y)
         self.ambiguity_ = deepcopy(ambiguity)
         self.groups_, self.group_shares_ = groups, game.shares

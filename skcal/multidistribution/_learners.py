@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data import Array, Rows, Sample, check_scores
+from .._data import (
+    Array,
+    Rows,
+    Sample,
+    Tensor,
+    check_new_scores,
+    to_numpy,
+)
 from .._estimator import (
     FORMAT_VERSION,
-    class_scores,
     model_input,
+    model_scores,
     predict_sample,
     unrouted,
 )
@@ -155,8 +162,13 @@ class ModelLearner(Learner):
 
     def row_losses(self, member: Any) -> Array:
         return self.loss(
-            member_proba(
-                member, self.X, self.classes, self.rows.fit_arguments.get("features")
+            to_numpy(
+                member_proba(
+                    member,
+                    self.X,
+                    self.classes,
+                    self.rows.fit_arguments.get("features"),
+                )
             ),
             self.y,
         )
@@ -175,10 +187,10 @@ class ModelLearner(Learner):
             return fit_model(estimator, rows, self.X)
 
 
-def member_proba(fitted: Any, X: Any, classes: Array, features: Any = None) -> Array:
+def member_proba(fitted: Any, X: Any, classes: Array, features: Any = None) -> Tensor:
     """Return a fitted estimator's checked float64 probabilities for ``classes``."""
-    proba = class_scores(fitted, X, "predict_proba", classes, features=features)
+    proba = model_scores(fitted, X, "predict_proba", classes, features=features)
     if len(classes) == 1:
-        return np.ones((len(proba), 1))
+        return np.ones((proba.shape[0], 1))
     name = f"The output of {type(fitted).__name__}.predict_proba"
-    return check_scores(proba, name=name).proba()
+    return check_new_scores(proba, name=name).proba()

@@ -9,7 +9,14 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._data import PROBA_FLOOR, Array, Rows, rows_by_group
+from .._data import (
+    PROBA_FLOOR,
+    Array,
+    Rows,
+    Tensor,
+    namespace,
+    rows_by_group,
+)
 from .._estimator import (
     final_step,
     is_map,
@@ -151,9 +158,9 @@ def _own_loss(learner: Learner, group: Any) -> float:
 
 def blended_proba(
     estimators: list[Any], mix: Array, X: Any, classes: Array, features: Any = None
-) -> Array:
+) -> Tensor:
     """Average the probabilities of fitted estimators."""
-    proba = mix[0] * member_proba(estimators[0], X, classes, features)
-    for share, fitted in zip(mix[1:], estimators[1:], strict=True):
+    proba = float(mix[0]) * member_proba(estimators[0], X, classes, features)
+    for share, fitted in zip(mix[1:].tolist(), estimators[1:], strict=True):
         proba += share * member_proba(fitted, X, classes, features)
-    return np.maximum(proba, PROBA_FLOOR, out=proba)
+    return namespace(proba).at_least(proba, PROBA_FLOOR)

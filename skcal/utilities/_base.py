@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import Array, Sample, row_dots
+from .._data import Array, Sample, Tensor, row_dots
 from .._estimator import Saveable
 
 
@@ -51,8 +51,11 @@ class Family(ABC):
         """Name what one member predicts, as a noun phrase."""
 
     @abstractmethod
-    def payoffs(self, position: int, proba: Array) -> Array:
-        """Return one member's payoff for each row and class; do not change it."""
+    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+        """Return one member's payoff for each row and class; do not change it.
+
+        Patches replay this, so it is written against ``namespace(proba)``.
+        """
 
     @abstractmethod
     def evaluate(self, sample: Sample, positions: Array) -> Iterator[Member]:

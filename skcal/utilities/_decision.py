@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import UTILITY_BLOCK_ENTRIES, Array, Sample, row_blocks
+from .._data import UTILITY_BLOCK_ENTRIES, Array, Sample, Tensor, namespace, row_blocks
 from ._base import Family, Member, Utility, table_member
 from ._tables import cheapest_action, check_costs, expected_costs
 
@@ -52,9 +52,9 @@ class CostTables(Family):
     def describe(self, position: int) -> str:
         return "cost" if self.size == 1 else f"cost (matrix {position})"
 
-    def payoffs(self, position: int, proba: Array) -> Array:
+    def payoffs(self, position: int, proba: Tensor) -> Tensor:
         costs = self.costs[position]
-        return -costs.T[cheapest_action(proba, costs)]
+        return namespace(proba).lookup(-costs.T, cheapest_action(proba, costs))
 
     def evaluate(self, sample: Sample, positions: Array) -> Iterator[Member]:
         costs = np.ascontiguousarray(self.costs[positions].transpose(1, 0, 2))

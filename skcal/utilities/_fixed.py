@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import UTILITY_BLOCK_ENTRIES, Array, Sample, encode_labels
+from .._data import (
+    UTILITY_BLOCK_ENTRIES,
+    Array,
+    Sample,
+    Tensor,
+    encode_labels,
+    namespace,
+)
 from ._base import Family, Member, Utility, outcome_shares, table_member
 from ._tables import by_class, finite_table
 
@@ -34,6 +41,11 @@ class ClassWise(Utility):
     def _bind(self, classes: Array) -> list[Family]:
         if self.label is None:
             return [_Columns(classes, np.arange(len(classes)))]
+        # Each prediction binds a patch's class, and the full check takes longer.
+        if isinstance(self.label, str | int) and self.label in (
+            labels := classes.tolist()
+        ):
+            return [_Columns(classes, np.array([labels.index(self.label)]))]
         label = np.array([self.label], dtype=object)
         return [_Columns(classes, encode_labels(label, classes))]
 
@@ -50,9 +62,10 @@ class _Columns(Family):
     def describe(self, position: int) -> str:
         return f"probability (class {self.utility(position).label})"
 
-    def payoffs(self, position: int, proba: Array) -> Array:
-        is_class = np.arange(len(self.classes)) == self.columns[position]
-        return np.broadcast_to(is_class, proba.shape)
+    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+        is_class = np.zeros(len(self.classes), dtype=bool)
+        is_class[self.columns[position]] = True
+        return namespace(proba).every_row(is_class, proba)
 
     def evaluate(self, sample: Sample, positions: Array) -> Iterator[Member]:
         columns = self.columns[positions]
@@ -120,8 +133,8 @@ class PayoffTable(Family):
     def describe(self, position: int) -> str:
         return "payoff" if self.size == 1 else f"payoff (utility {position})"
 
-    def payoffs(self, position: int, proba: Array) -> Array:
-        return np.broadcast_to(self.table[position], proba.shape)
+    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+        return namespace(proba).every_row(self.table[position], proba)
 
     def evaluate(self, sample: Sample, positions: Array) -> Iterator[Member]:
         table = self.table[positions]
@@ -181,8 +194,9 @@ class _Function(Family):
     def describe(self, position: int) -> str:
         return "payoff"
 
-    def payoffs(self, position: int, proba: Array) -> Array:
-        return call_on_proba("The Custom function", self.function, proba)
+    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+        call = partial(call_on_proba, "The Custom function", self.function)
+        return namespace(proba).through_numpy("A Custom utility", call, proba)
 
     def evaluate(self, sample: Sample, positions: Array) -> Iterator[Member]:
         def blocks() -> Iterator[tuple[Array, Array, slice]]:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sample, check_integer
+from .._data import Array, Sample, Tensor, check_integer, namespace
 from ._base import Family, Member, Utility, outcome_shares
 from ._fixed import PayoffTable
-from ._ranking import class_ranks, descending, in_top, label_ranks, ranking, top_mass
+from ._ranking import descending, label_ranks, ranking, top_mass
 from ._tables import finite_table
 
 
@@ -74,8 +74,8 @@ class _Top(Family):
         k = self.ks[position]
         return "top-class accuracy" if k == 1 else f"top-{k} accuracy"
 
-    def payoffs(self, position: int, proba: Array) -> Array:
-        return in_top(proba, int(self.ks[position]))
+    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+        return namespace(proba).in_top(proba, int(self.ks[position]))
 
     def outcomes(self, sample: Sample, labels: Array) -> Array:
         return label_ranks(sample, labels)
@@ -142,8 +142,9 @@ class _RankTable(PayoffTable):
     def utility(self, position: int) -> Utility:
         return Rank(self.table[position].copy())
 
-    def payoffs(self, position: int, proba: Array) -> Array:
-        return self.table[position][class_ranks(proba)]
+    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+        xp = namespace(proba)
+        return xp.lookup(self.table[position], xp.ranks(proba))
 
     def outcomes(self, sample: Sample, labels: Array) -> Array:
         return label_ranks(sample, labels)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import UTILITY_BLOCK_ENTRIES, Array, Sample
+from .._data import NUMPY, UTILITY_BLOCK_ENTRIES, Array, Sample
 from ._base import chunk_size
 
 # Top-k errors shrink with k, so most searches never look past this.
@@ -31,25 +31,6 @@ def descending(proba: Array) -> Array:
 def _ascending(proba: Array) -> Array:
     # Non-negative floats order as their bits do, and integers sort faster.
     return np.sort(proba.view(f"i{proba.itemsize}"), axis=1).view(proba.dtype)
-
-
-def class_ranks(proba: Array) -> Array:
-    """Return the rank of every class in every row."""
-    order = np.argsort(-proba, axis=1, kind="stable")
-    ranks = np.empty(proba.shape, dtype=np.int32)
-    np.put_along_axis(ranks, order, np.arange(proba.shape[1]), axis=1)
-    return ranks
-
-
-def in_top(proba: Array, k: int) -> Array:
-    """Mark the ``k`` most probable classes of each row."""
-    if k == 1:
-        return np.arange(proba.shape[1]) == proba.argmax(axis=1)[:, None]
-    top = proba >= np.partition(proba, -k, axis=1)[:, [-k]]
-    if np.count_nonzero(top) > k * len(proba):
-        tied = top.sum(axis=1) > k
-        top[tied] = class_ranks(proba[tied]) < k
-    return top
 
 
 def ranking(sample: Sample) -> Ranking:
@@ -97,7 +78,7 @@ def label_ranks(sample: Sample, labels: Array) -> Array:
         return ranking(sample).ranks
     ranks = np.empty(labels.shape, dtype=np.int32)
     for rows in sample.scores.blocks():
-        table = class_ranks(sample.scores.proba(rows, widen=False))
+        table = NUMPY.ranks(sample.scores.proba(rows, widen=False))
         ranks[..., rows] = table[np.arange(len(table)), labels[..., rows]]
     return ranks
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Array
+from .._data import Array, Tensor, namespace
 
 # Expected costs this close, relatively, differ by rounding alone.
 COST_TIE = 1e-13
@@ -70,6 +70,9 @@ def expected_costs(proba: Array, costs: Array) -> tuple[Array, Array]:
     return action, np.take_along_axis(expected, action[..., None], axis=-1)[..., 0]
 
 
-def cheapest_action(proba: Array, costs: Array) -> Array:
+def cheapest_action(proba: Tensor, costs: Array) -> Tensor:
     """Return each row's action of least expected cost; ties go to the first."""
-    return expected_costs(proba, costs)[0]
+    xp = namespace(proba)
+    gain = xp.linear(proba, -costs.T)
+    tied = gain + COST_TIE * xp.linear(proba, abs(costs.T)) >= xp.row_max(gain)
+    return xp.argmax(xp.astype(tied, xp.int32), axis=1)

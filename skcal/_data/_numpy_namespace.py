@@ -1,0 +1,142 @@
+"""The operations of ``Namespace`` in fewer NumPy calls, and fewer passes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._namespace import Namespace
+from ._scores import NARROW, Array, row_sums, softmax_inplace
+
+# Up to this many entries, the number of calls decides the time.
+FEW_ENTRIES = 2**9
+
+
+class NumPyNamespace(Namespace):
+    """Each method gives what the one that it replaces gives, up to rounding."""
+
+    def constant(self, values: Array) -> Array:
+        return values
+
+    def astype(self, x: Array, dtype: Any, copy: bool = True) -> Array:
+        return x.astype(dtype, copy=copy)
+
+    def cumulative_sum(self, x: Array, axis: int) -> Array:
+        # NumPy 2.0 lacks the standard's name.
+        return x.cumsum(axis)
+
+    def every_row(self, values: Array, x: Array) -> Array:
+        return values[None] if len(x) == 1 else np.broadcast_to(values, x.shape)
+
+    def at_least(self, x: Array, lowest: float) -> Array:
+        return np.maximum(x, lowest)
+
+    def times(self, x: Array, factors: Array) -> Array:
+        return x * factors
+
+    def row_sums(self, x: Array) -> Array:
+        if x.size <= FEW_ENTRIES:
+            return np.add.reduce(x, 1, None, None, True)
+        return row_sums(x)[:, None]
+
+    def row_dots(self, x: Array, factors: Array) -> Array:
+        if x.size <= FEW_ENTRIES and x.itemsize == 8:
+            return np.vecdot(x, factors)[:, None]
+        return np.einsum("ij,ij->i", x, factors, dtype=np.float64)[:, None]
+
+    def row_max(self, x: Array) -> Array:
+        return np.maximum.reduce(x, 1, None, None, True)
+
+    def normalised(self, x: Array) -> Array:
+        if len(x) == 1:
+            return x / np.add.reduce(x, None)
+        x *= 1 / row_sums(x)[:, None]
+        return x
+
+    def softmax(self, x: Array) -> Array:
+        if len(x) != 1:
+            return softmax_inplace(x)
+        x = np.exp(x - x.item(x.argmax()))
+        return x / np.add.reduce(x, None)
+
+    def linear(self, x: Array, matrix: Array) -> Array:
+        return matrix.dot(x.T).T if len(matrix) < NARROW else x @ matrix.T
+
+    def blend(self, weights: Array, parts: Sequence[Array]) -> Array:
+        if parts[0].size > FEW_ENTRIES:
+            return super().blend(weights, parts)
+        return np.add.reduce(np.array(parts) * weights[:, None, None])
+
+    def lookup(self, table: Array, index: Array) -> Array:
+        return table[index]
+
+    def bins(self, edges: Array, x: Array) -> Array:
+        return edges.searchsorted(x, "right")
+
+    def interp(self, x: Array, curves: Sequence[Array]) -> Array:
+        if len(curves) == 1:
+            return np.interp(x, *curves[0])
+        columns = x[0].tolist() if len(x) == 1 else x.T
+        mapped = [
+            np.interp(at, c[0], c[1]) for at, c in zip(columns, curves, strict=True)
+        ]
+        return np.array(mapped).reshape(len(curves), -1).T
+
+    def hinges(self, x: Array, knots: Array, bends: Array) -> Array:
+        if x.size <= FEW_ENTRIES:
+            return np.add.reduce(np.minimum(x[:, :, None], knots) * bends, 2)
+        total, capped = np.zeros_like(x), np.empty_like(x)
+        for knot, bend in zip(knots, bends.T, strict=True):
+            np.minimum(x, knot, out=capped)
+            capped *= bend
+            total += capped
+        return total
+
+    def find_rows(self, table: Array, codes: Array) -> Array:
+        known = sortable_rows(table)
+        wanted = sortable_rows(codes.reshape(-1, *table.shape[1:]))
+        at = np.minimum(known.searchsorted(wanted), len(known) - 1)
+        return np.where(known[at] == wanted, at, -1)
+
+    def ranks(self, proba: Array) -> Array:
+        order = np.argsort(-proba, axis=1, kind="stable")
+        ranks = np.empty(proba.shape, dtype=np.int32)
+        np.put_along_axis(ranks, order, np.arange(proba.shape[1]), axis=1)
+        return ranks
+
+    def top_class(self, proba: Array) -> Array:
+        return proba.argmax(axis=1)[:, None]
+
+    def in_top(self, proba: Array, k: int) -> Array:
+        if k == 1:
+            return np.arange(proba.shape[1]) == self.top_class(proba)
+        top = proba >= np.partition(proba, -k, axis=1)[:, -k, None]
+        if np.count_nonzero(top) > k * len(proba):
+            tied = top.sum(axis=1) > k
+            top[tied] = self.ranks(proba[tied]) < k
+        return top
+
+    def where_rows(
+        self,
+        chosen: Array,
+        change: Callable[[Array, Array], Array],
+        x: Array,
+        other: Array,
+    ) -> Array:
+        rows = chosen.nonzero()[0]
+        if len(rows) == len(x):
+            return change(x, other).astype(x.dtype, copy=False)
+        if len(rows):
+            x[rows] = change(x[rows], other[rows])
+        return x
+
+
+NUMPY = NumPyNamespace(np, "cpu")
+
+
+def sortable_rows(codes: Array) -> Array:
+    """View each row of a matrix of codes as one value."""
+    if codes.ndim == 1:
+        return codes
+    rows = np.ascontiguousarray(codes, dtype="<i4")
+    return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel()
