@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from skcal import TemperatureScaling, UtilityPatching, VectorScaling
-from skcal._data._scores import project_to_simplex
+from skcal._data import project_to_simplex
 from skcal.calibrators import _patching
 from skcal.metrics import audit_utility, expected_cost, utility_error_distribution
 from skcal.metrics import utility_calibration_error as uc
