@@ -1,8 +1,6 @@
 """The result of comparing calibration maps."""
 
 from dataclasses import dataclass, field
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,16 +10,30 @@ from ..losses import LOG_LOSS
 from ..metrics import UtilityAudit
 from ..metrics._audit import audit_sample
 from ..metrics._curves import Reliability, ResidualCurve, reliability, residual_curve
-from ..report._html import render_figures, render_page, render_report
+from ..plot._figures import curve_picture, fold_picture
+from ..report._page import Page
 from ..utilities._families import bind
 from ..utilities._search import family_error
 from ._refit import TOLERANCE, choose
 
 UNCALIBRATED = "uncalibrated"
+HEADINGS = {
+    "accuracy": "Accuracy",
+    "log_loss": "Log loss",
+    "brier": "Brier score",
+    "binned_top_class": "Binned error, top class",
+    "binned_class_wise": "Binned error, class-wise",
+    "uc": "Utility calibration error",
+    "uc_noise_floor": "Its noise floor",
+    "predicted_cost": "Expected cost",
+    "realized_cost": "Realised cost",
+    "worst_group_loss": "Worst-group log loss",
+    "disparity": "Disparity",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CalibratorComparison:
+class CalibratorComparison(Page):
     """The result of :func:`compare_calibrators`; a notebook shows it as a report.
 
     Attributes
@@ -57,6 +69,8 @@ class CalibratorComparison:
     audits: dict[str, UtilityAudit]
     groups: pd.DataFrame | None
     _curves: dict[str, tuple[Reliability, ResidualCurve]] = field(default_factory=dict)
+
+    _template = "comparison.html"
 
     @classmethod
     def _summarise(
@@ -118,35 +132,12 @@ class CalibratorComparison:
         ]
         return "\n".join(lines)
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        """Write the summary, the table and the plots as one offline page.
+    def _headings(self) -> dict[str, str]:
+        return {column: HEADINGS[column] for column in self.folds}
 
-        It needs matplotlib, from the ``plot`` extra.
-
-        Parameters
-        ----------
-        path : path-like, default=None
-            The file to write, if any.
-
-        Returns
-        -------
-        str
-            The page.
-        """
-        figures = render_figures(self.folds, self._curves)
-        page = render_page(
-            render_report(self.summary(), self.table, self.groups, figures)
-        )
-        if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
-        return page
-
-    def _repr_html_(self) -> str:
-        try:
-            figures, note = render_figures(self.folds, self._curves), ""
-        except ImportError as error:
-            figures, note = [], f"\n{error}"
-        return render_report(self.summary() + note, self.table, self.groups, figures)
+    def _pictures(self) -> dict[str, bytes]:
+        folds = fold_picture(self.folds, HEADINGS)
+        return {"folds": folds, "curves": curve_picture(self._curves)}
 
     def __repr__(self) -> str:
         means = self.table[self.folds.columns].to_string(float_format=readable)
