@@ -8,7 +8,7 @@ from .._data import Array
 from .._estimator import Saveable
 from ._solve import as_distribution, solve
 
-SHORTCUTS = ("worst_case", "_worst_case", "_is_pooled", "_surely_holds")
+SHORTCUTS = ("worst_case", "_worst_case", "_is_pooled", "_surely_holds", "_holds_alone")
 
 
 class AmbiguitySet(Saveable):
@@ -100,6 +100,17 @@ class AmbiguitySet(Saveable):
     def _surely_holds(self, weights: Array, shares: Array) -> bool:
         """Tell whether some weights are known, without a solver, to be in the set."""
         return False
+
+    def _holds_alone(self, shares: Array) -> Array:
+        """Tell for each group whether the set may give it all the weight."""
+        corners = (1.0 * (np.arange(len(shares)) == i) for i in range(len(shares)))
+        return np.array(
+            [
+                self._surely_holds(corner, shares)
+                or self._largest_mean(corner, shares) > 1 - 1e-6
+                for corner in corners
+            ]
+        )
 
     def _is_pooled(self) -> bool:
         """Tell whether the set is known to hold the shares and nothing else."""

@@ -71,6 +71,10 @@ class WassersteinBall(Ball):
     def _surely_holds(self, weights: Array, shares: Array) -> bool:
         return np.array_equal(weights, shares)
 
+    def _holds_alone(self, shares: Array) -> Array:
+        # The only plan that leaves one group everything moves every share there.
+        return shares @ self._matrix(len(shares)) <= self._radius() * (1 + 1e-9)
+
     def _for_groups(self, groups: Array) -> "WassersteinBall":
         table, labels = self.distances, groups.tolist()
         if self._groups is not None:

@@ -2,6 +2,7 @@
 
 from ._audit import UtilityAudit, audit_utility
 from ._binned import binned_calibration_error
+from ._bounds import ErrorBounds, utility_error_bounds
 from ._costs import expected_cost
 from ._decision_guarantee import DecisionGuarantee, decision_guarantee
 from ._decomposition import LossDecomposition, loss_decomposition
@@ -25,6 +26,7 @@ from ._witness import (
 __all__ = [
     "DecisionGuarantee",
     "DistanceBounds",
+    "ErrorBounds",
     "ErrorComparison",
     "ErrorDistribution",
     "ErrorPosterior",
@@ -41,6 +43,7 @@ __all__ = [
     "loss_decomposition",
     "smooth_calibration_error",
     "utility_calibration_error",
+    "utility_error_bounds",
     "utility_error_distribution",
     "utility_error_posterior",
     "weighted_calibration_error",

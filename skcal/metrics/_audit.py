@@ -1,7 +1,8 @@
 """Where a utility is furthest off, and whether that is more than noise."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,13 +14,68 @@ from .._data import (
     check_seed,
     readable,
 )
-from .._estimator import run_parallel
-from ..utilities._base import Family
-from ..utilities._families import bind
-from ..utilities._search import relabelled_errors, worst_members
-from ._resampling import draw_labels, independent_rows, seeded_batches
+from ..utilities import ClassWise
+from ..utilities._families import bind, pinned
+from ..utilities._search import members, worst_members
+from ._noise import null_errors
+from ._resampling import (
+    independent_rows,
+    p_value,
+    under_both_readings,
+    warn_of_few_groups,
+)
 
 SIGNIFICANCE = 0.05
+
+
+class _Cases(NamedTuple):
+    """Some rows, in the numbers that a sentence gives of them."""
+
+    quantity: str
+    share: float
+    low: float
+    high: float
+    predicted: float
+    realized: float
+
+    @classmethod
+    def of(
+        cls,
+        quantity: str,
+        sample: Sample,
+        rows: Array,
+        predicted: Array,
+        realized: Array,
+    ) -> "_Cases":
+        weight, predicted = sample.weight[rows], predicted[rows]
+        means = np.average([predicted, realized[rows]], axis=1, weights=weight)
+        numbers = weight.sum() / sample.size, predicted.min(), predicted.max(), *means
+        return cls(quantity, *map(float, numbers))
+
+    def words(self, is_cost: bool) -> str:
+        sign, verb = (-1, "incur") if is_cost else (1, "get")
+        values = sign * np.array([*(self.low, self.high)[::sign], *self[-2:]])
+        if is_cost:
+            # Next to a cost of 2,500, one of 1e-06 reads better as 0.
+            values[abs(values) < 1e-4 * abs(values[2:]).max()] = 0
+        low, high, predicted, realized = _told_apart(values)
+        where = low if low == high else f"{low} to {high}"
+        share = (
+            f"{100 * self.share:.2g}" if self.share < 0.01 else round(100 * self.share)
+        )
+        return (
+            f"the {share}% of cases where you expect a {self.quantity} of {where}, "
+            f"you predict {predicted} and {verb} {realized}"
+        )
+
+
+def _told_apart(values: Array) -> list[str]:
+    """Write numbers with enough digits to show the gap between the last two."""
+    gap, size = abs(values[-1] - values[-2]), abs(values[-2:]).max()
+    if readable(values[-1]) != readable(values[-2]) or gap <= 1e-12 * size:
+        return [readable(value) for value in values]
+    decimals = max(1 - int(np.floor(np.log10(gap))), 0)
+    return [f"{value + 0.0:,.{decimals}f}" for value in values]
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,7 +83,8 @@ class UtilityAudit:
     """The result of :func:`audit_utility`; it prints as a sentence.
 
     The numbers are utilities, so under a cost matrix they are negated costs. The
-    sentence speaks of costs.
+    sentence speaks of costs. If a family's worst member is an accuracy or a probability
+    of two classes, the sentence speaks of the second class.
 
     Attributes
     ----------
@@ -71,23 +128,18 @@ class UtilityAudit:
     quantity: str
     is_cost: bool
     counted_rows: int | None
+    _by_second_class: tuple[_Cases, ...] = ()
 
     def __repr__(self) -> str:
-        sign, verb = (-1, "incur") if self.is_cost else (1, "get")
-        values = sign * np.array(
-            [*self.interval[::sign], self.predicted, self.realized]
+        own = _Cases(
+            self.quantity, self.share, *self.interval, self.predicted, self.realized
         )
-        # Next to a cost of 2,500, one of 1e-06 reads better as 0.
-        values[abs(values) < 1e-4 * abs(values).max()] = 0
-        low, high, predicted, realized = map(readable, values)
-        where = low if low == high else f"{low} to {high}"
-        share = f"{self.share:.0%}" if self.share >= 0.01 else f"{self.share:.2%}"
+        parts = [cases.words(self.is_cost) for cases in self._by_second_class or [own]]
         verdict = "is not noise" if self.p_value <= SIGNIFICANCE else "could be noise"
         rows = self.counted_rows
         counted = f"; weights counted as {rows:,} rows" if rows else ""
         return (
-            f"For the {share} of cases where you expect a {self.quantity} of {where}, "
-            f"you predict {predicted} and {verb} {realized}, and that {verdict} (error "
+            f"For {'; for '.join(parts)}, and that {verdict} (error "
             f"{readable(self.error)}, noise floor {readable(self.noise_floor)}, "
             f"p = {self.p_value:.2g}{counted})."
         )
@@ -99,6 +151,10 @@ def audit_utility(
     *,
     labels: Any = None,
     sample_weight: Any = None,
+    groups: Any = None,
+    weight_type: str = "auto",
+    features: Any = None,
+    input_type: str = "proba",
     utility: Any = "combined",
     n_resamples: int = 199,
     random_state: Any = 0,
@@ -107,17 +163,28 @@ def audit_utility(
 ) -> UtilityAudit:
     """Find the worst utility and interval, and test whether the error is real.
 
-    Labels are redrawn from the predictions and the same search is run on each draw.
-    The p-value is therefore valid for the whole family at any sample size, if the rows
-    are independent and the model was not fitted to them.
+    The null hypothesis is that the model is fully calibrated: each label follows its
+    row's probabilities. Labels are redrawn from them and the same search is run on each
+    draw. The p-value is therefore valid for the whole family at any sample size, if the
+    rows are independent and the model was not fitted to them. A large p-value does not
+    show that the error is small: for that, see
+    [`utility_error_bounds`][skcal.metrics.utility_error_bounds].
 
     Parameters
     ----------
-    y_true, y_proba, labels, utility
+    y_true, y_proba, labels, features, input_type, utility
         As in :func:`utility_calibration_error`.
     sample_weight : array-like of shape (n_samples,), default=None
-        Whole numbers count as repeated rows. With any other weights, each row is one
-        observation; divide survey weights by their mean to have them read so.
+        How much each row counts. Weights may depend on the label, as after
+        downsampling.
+    groups : array-like of shape (n_samples,), default=None
+        Rows that share a value are not independent, such as one patient's. The noise
+        is then at least what the spread between groups shows, and the p-value is
+        approximate. Fewer than 20 groups give a warning.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        ``"counts"`` are repeated rows. With ``"sampling"`` each row is one observation,
+        as for survey weights, amounts and downsampled rows. ``"auto"`` reads whole
+        numbers as counts, and warns if the verdict depends on that.
     n_resamples : int, default=199
         The number of draws. The least p-value is ``1 / (n_resamples + 1)``.
     random_state : int, Generator, RandomState or None, default=0
@@ -140,14 +207,26 @@ def audit_utility(
     For the 100% of cases where you expect a cost of 40, you predict 40 and incur 160,
     and that is not noise (error 120, noise floor ..., p = 0.005).
     """
-    return audit_sample(
-        check_predictions(y_true, y_proba, labels, sample_weight),
-        utility,
+    sample = check_predictions(
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        groups=groups,
+        weight_type=weight_type,
+        features=features,
+        input_type=input_type,
+    )
+    warn_of_few_groups(sample)
+    audit = partial(
+        audit_sample,
+        utility=pinned(utility),
         n_resamples=n_resamples,
-        random_state=random_state,
+        random_state=check_seed(random_state),
         n_jobs=n_jobs,
         verbose=verbose,
     )
+    return under_both_readings(audit, lambda a: a.p_value <= SIGNIFICANCE, sample)
 
 
 def audit_sample(
@@ -165,29 +244,39 @@ def audit_sample(
     families = bind(utility, sample.classes)
     worst = worst_members(families, sample)[0]
     member, interval = worst.locate(sample)
-    weight, predicted = sample.weight[interval.rows], member.predicted[interval.rows]
-    realized = member.realize(worst.family.outcomes(sample, sample.y))[interval.rows]
-
-    batches = seeded_batches(n_resamples, len(sample), check_seed(random_state))
-    tasks = [(families, sample, *batch) for batch in batches]
-    null = np.concatenate(run_parallel(_null_errors, tasks, n_jobs, verbose, "Draws"))
-    as_large = np.count_nonzero(null >= worst.error - 1e-12 * member.magnitude)
+    realized = member.realize(worst.family.outcomes(sample, sample.y))
+    quantity = worst.family.describe(worst.position)
+    cases = _Cases.of(quantity, sample, interval.rows, member.predicted, realized)
+    seed = check_seed(random_state)
+    null = null_errors(families, sample, n_resamples, seed, n_jobs, verbose)
+    is_choice = sum(family.size for family in families) > 1
+    restated = is_choice and sample.n_classes == 2 and worst.family.is_indicator
+    by_top_class = not isinstance(worst.family.utility(worst.position), ClassWise)
     return UtilityAudit(
         error=worst.error,
         utility=worst.family.utility(worst.position),
-        interval=(float(predicted.min()), float(predicted.max())),
-        share=float(weight.sum() / sample.size),
-        predicted=float(np.average(predicted, weights=weight)),
-        realized=float(np.average(realized, weights=weight)),
+        interval=(cases.low, cases.high),
+        share=cases.share,
+        predicted=cases.predicted,
+        realized=cases.realized,
         noise_floor=float(null.mean()),
-        p_value=float((1 + as_large) / (1 + n_resamples)),
-        quantity=worst.family.describe(worst.position),
+        p_value=float(p_value(worst.error - 1e-12 * member.magnitude, null)),
+        quantity=cases.quantity,
         is_cost=worst.family.is_cost,
         counted_rows=len(sample) if len(sample) > n_rows else None,
+        _by_second_class=(
+            _by_second_class(sample, interval.rows, by_top_class) if restated else ()
+        ),
     )
 
 
-def _null_errors(
-    families: list[Family], sample: Sample, n_sets: int, seed: np.random.SeedSequence
-) -> Array:
-    return relabelled_errors(families, sample, draw_labels(sample, n_sets, seed))
+def _by_second_class(sample: Sample, rows: Array, split: bool) -> tuple[_Cases, ...]:
+    """Restate rows of two classes; a range of confidence is two ranges of risk."""
+    (family,) = bind(ClassWise(sample.classes.item(1)), sample.classes)
+    risk = next(members(family, sample)).predicted
+    is_high = (risk[rows] > 0.5) & split
+    return tuple(
+        _Cases.of(family.describe(0), sample, side, risk, sample.y)
+        for side in (rows[~is_high], rows[is_high])
+        if len(side)
+    )

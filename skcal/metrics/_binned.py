@@ -1,10 +1,12 @@
 """Binned calibration errors, as most papers report them."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
-from .._data import Array, check_integer, check_option, check_predictions
+from .._data import Array, Sample, check_integer, check_option, check_predictions
 from ..utilities import ClassWise, TopClass
 from ..utilities._base import Member
 from ..utilities._families import bind
@@ -13,6 +15,8 @@ from ..utilities._search import members
 
 # A value this close to an edge is on it, whether it came as float32 or as float64.
 ON_EDGE = 1e-7
+# Errors that cancel are sought in these few ranges of confidence, to keep noise low.
+CONFIDENCE_EDGES = (0.4, 0.65, 0.8, 0.9)
 
 
 def binned_calibration_error(
@@ -21,6 +25,7 @@ def binned_calibration_error(
     *,
     labels: Any = None,
     sample_weight: Any = None,
+    input_type: str = "proba",
     kind: str = "top_class",
     n_bins: int = 15,
     strategy: str = "uniform",
@@ -32,13 +37,14 @@ def binned_calibration_error(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight
+    y_true, y_proba, labels, sample_weight, input_type
         As in :func:`utility_calibration_error`.
     kind : {"top_class", "class_wise", "positive"}, default="top_class"
         Which probability is binned. ``"top_class"`` is the largest, against whether its
         class is true, also with two classes. ``"class_wise"`` is the plain mean over
         classes of the one-vs-rest errors, with no threshold on small probabilities.
-        ``"positive"`` is the second column of a binary problem.
+        ``"positive"`` is the second column of a binary problem. ``"top_class"`` warns
+        if the errors of different top classes largely cancel.
     n_bins : int, default=15
         The number of bins.
     strategy : {"uniform", "quantile"}, default="uniform"
@@ -58,7 +64,19 @@ def binned_calibration_error(
     0.125
     """
     check_option("kind", kind, ("top_class", "class_wise", "positive"))
-    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    sample = check_predictions(
+        y_true, y_proba, labels, sample_weight, input_type=input_type
+    )
+    if kind == "top_class":
+        other = "positive" if sample.n_classes == 2 else "class_wise"
+        warn_of_cancelling(sample, f"Pass kind={other!r}.")
+    return binned_error(sample, kind, n_bins, strategy)
+
+
+def binned_error(
+    sample: Sample, kind: str = "top_class", n_bins: int = 15, strategy: str = "uniform"
+) -> float:
+    """Return the binned error of a checked sample."""
     if kind == "positive" and sample.n_classes != 2:
         raise ValueError(
             f"kind='positive' needs two classes; got {sample.n_classes}. Use "
@@ -74,6 +92,43 @@ def binned_calibration_error(
             np.bincount(bins, residuals(member, outcomes, sample.weight))
         ).sum()
     return float(total / (family.size * sample.size))
+
+
+def warn_of_cancelling(sample: Sample, mend: str) -> None:
+    """Warn if pooling the top classes hides most of their error, beyond noise."""
+    top, confidence = np.empty(len(sample), np.intp), np.empty(len(sample))
+    for rows in sample.scores.blocks():
+        proba = sample.scores.proba(rows, widen=False)
+        top[rows] = proba.argmax(axis=1)
+        confidence[rows] = proba[np.arange(len(proba)), top[rows]]
+    n_levels, gap = len(CONFIDENCE_EDGES) + 1, (top == sample.y) - confidence
+    cell = top * n_levels + np.searchsorted(CONFIDENCE_EDGES, confidence)
+    share = sample.weight / sample.size
+
+    def by_cell(values: Array) -> Array:
+        return np.bincount(cell, values, sample.n_classes * n_levels).reshape(
+            -1, n_levels
+        )
+
+    sums = by_cell(share * gap)
+    due = by_cell(share**2 * confidence * (1 - confidence))
+    variance = np.maximum(due, by_cell((share * gap) ** 2))
+    filled = variance > 0
+    if (
+        not filled.any()
+        or chdtrc(filled.sum(), (sums[filled] ** 2 / variance[filled]).sum()) > 1e-4
+    ):
+        return
+    pooled = abs(sums.sum(axis=0)).sum()
+    apart = np.sqrt((sums**2 - variance).clip(0)).sum()
+    if apart > 2 * pooled:
+        warnings.warn(
+            "Errors cancel between classes: where one class is the most probable the "
+            "model is too sure, and where another is, not sure enough. The top-class "
+            f"view hides most of an error of about {apart:.2g}. {mend}",
+            UserWarning,
+            stacklevel=3,
+        )
 
 
 def assign_bins(

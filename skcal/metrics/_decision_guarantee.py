@@ -6,18 +6,28 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
+from scipy.special import ndtri
 
 from .._data import Array, Sample, check_integer, check_seed, grid_codes, rows_by_group
 from .._estimator import run_parallel
 from ..calibrators._histogram import quantile_edges
 from ..utilities._tables import cheapest_action, check_costs
 from ._groups import check_grouped
-from ._resampling import independent_rows
+from ._resampling import (
+    critical_value,
+    independent_rows,
+    is_clustered,
+    under_both_readings,
+    units_of,
+    warn_of_few_groups,
+)
 
 # A rule fitted to smaller cells overfits by more than the bootstrap can see.
 SMALLEST_CELL = 30
 # Relative to the range of the costs, the linear program is no more exact than this.
 ROUNDING = 1e-7
+# The linear program has an entry per group, cell and action.
+MAX_ENTRIES = 20_000_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,6 +83,9 @@ def decision_guarantee(
     costs: Any,
     labels: Any = None,
     sample_weight: Any = None,
+    groups: Any = None,
+    weight_type: str = "auto",
+    input_type: str = "proba",
     n_bins: int = 10,
     n_resamples: int = 199,
     random_state: Any = 0,
@@ -87,12 +100,14 @@ def decision_guarantee(
 
     The rival rule comes from a linear program, and may randomise. It sees each distinct
     prediction if there are few. Otherwise it sees the model's action, the runner-up,
-    and a bin of the margin between their expected costs. A failed check is evidence; a
-    passed one may only mean that the rows are too few.
+    and a bin of the margin between their expected costs. The null hypothesis is that
+    no such rule has a lower worst-group cost. A failed check is evidence; a passed one
+    may only mean that the rows are too few. Groups times cells of predictions times
+    actions may be at most 20 million.
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight
+    y_true, y_proba, labels, sample_weight, groups, weight_type, input_type
         As in :func:`audit_utility`.
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
@@ -127,22 +142,52 @@ def decision_guarantee(
     """
     check_integer("n_bins", n_bins, at_least=1)
     check_integer("n_resamples", n_resamples, at_least=0)
-    sample, groups, codes = check_grouped(
-        y_true, y_proba, sensitive_features, labels, sample_weight
+    sample, _, codes = check_grouped(
+        y_true,
+        y_proba,
+        sensitive_features,
+        labels,
+        sample_weight,
+        groups=groups,
+        weight_type=weight_type,
+        input_type=input_type,
     )
     matrix, _ = check_costs(costs, sample.classes)
-    if n_resamples:
-        observations = independent_rows(sample)
-        sample, codes = (
-            observations,
-            codes[np.searchsorted(sample.positions, observations.positions)],
-        )
+    settings = matrix, n_bins, n_resamples, check_seed(random_state), n_jobs
+    if not n_resamples:
+        return _check_rules(sample, *settings)
+    if groups is not None:
+        warn_of_few_groups(*(sample.take(rows) for rows in rows_by_group(codes)))
+    return under_both_readings(
+        lambda read: _check_rules(independent_rows(read), *settings),
+        lambda guarantee: guarantee.holds,
+        sample,
+    )
+
+
+def _check_rules(
+    sample: Sample,
+    matrix: Array,
+    n_bins: int,
+    n_resamples: int,
+    seed: int,
+    n_jobs: int | None,
+) -> DecisionGuarantee:
+    groups, codes = sample.populations()
     action, cell = _cells(sample, matrix, n_bins)
+    if len(groups) * (cell.max() + 1) * matrix.shape[1] > MAX_ENTRIES:
+        raise ValueError(
+            f"{len(groups):,} groups, {cell.max() + 1:,} cells of predictions and "
+            f"{matrix.shape[1]:,} actions are too many to search for the best rule: "
+            f"their product may be at most {MAX_ENTRIES:,}. Merge groups or actions, "
+            "or lower n_bins."
+        )
 
     # Rows of one kind are interchangeable, so their order cannot affect the draws.
-    kinds, counts = np.unique(
+    kinds, kind, counts = np.unique(
         np.column_stack([codes, cell, sample.y, action, sample.weight]),
         axis=0,
+        return_inverse=True,
         return_counts=True,
     )
     lowest, unit = matrix.min(), np.ptp(matrix) or 1.0
@@ -155,9 +200,22 @@ def decision_guarantee(
 
     noise = 0.0
     if n_resamples:
-        seeds = np.random.SeedSequence(check_seed(random_state)).spawn(n_resamples)
-        tasks = [(table, seed) for seed in seeds]
-        noise = max(np.quantile(run_parallel(_optimism, tasks, n_jobs), 0.95), 0.0)
+        seeds = np.random.SeedSequence(seed).spawn(n_resamples)
+
+        def allowance(units: Any) -> float:
+            tasks = [(table, units, each) for each in seeds]
+            return max(np.quantile(run_parallel(_optimism, tasks, n_jobs), 0.95), 0.0)
+
+        noise = allowance(None)
+        if is_clustered(sample):
+            units = sparse.csr_array(
+                (np.ones(len(sample)), (kind.ravel(), units_of(sample)))
+            )
+            # The spread between few units is itself uncertain.
+            worst = sample.take(codes == acted.argmax())
+            noise = max(
+                noise, allowance(units) * critical_value(worst, 0.9) / ndtri(0.95)
+            )
     return DecisionGuarantee(
         holds=bool(gain <= noise + ROUNDING),
         worst_cost=float(lowest + unit * acted.max()),
@@ -189,10 +247,10 @@ def _cells(sample: Sample, costs: Array, n_bins: int) -> tuple[Array, Array]:
     if len(values) <= n_bins * 2:
         return action, cell
 
-    pair = action * (n_actions + 1) + runner_up
+    _, pair = np.unique(action * n_actions + runner_up, return_inverse=True)
     rare = np.bincount(pair, sample.weight)[pair] < SMALLEST_CELL
-    pair[rare] = action[rare] * (n_actions + 1) + n_actions
-    _, pair = np.unique(pair, return_inverse=True)
+    runner_up[rare] = n_actions
+    _, pair = np.unique(action * (n_actions + 1) + runner_up, return_inverse=True)
     cell = pair * n_bins
     for part in rows_by_group(pair):
         weight = sample.weight[part]
@@ -241,10 +299,18 @@ def _best_rule(by_rule: Array, n_cells: int) -> Array:
     return result.x[:-1]
 
 
-def _optimism(table: _Table, seed: np.random.SeedSequence) -> float:
-    """Return how far a resample overstates the gain of the rule fitted to it."""
+def _optimism(table: _Table, units: Any, seed: np.random.SeedSequence) -> float:
+    """Return how far a resample overstates the gain of the rule fitted to it.
+
+    ``units`` counts each kind of row in each set of rows that are resampled together.
+    """
     # The Bayesian bootstrap never empties a group.
-    acted, by_rule = table.group_costs(np.random.default_rng(seed).gamma(table.counts))
+    generator = np.random.default_rng(seed)
+    if units is None:
+        counts = generator.gamma(table.counts)
+    else:
+        counts = units @ generator.exponential(size=units.shape[1])
+    acted, by_rule = table.group_costs(counts)
     rule = _best_rule(by_rule, table.n_cells)
     true_acted, true_by_rule = table.group_costs(table.counts)
     seeming = acted.max() - (by_rule @ rule).max()

@@ -47,6 +47,10 @@ def loss_decomposition(
     *,
     labels: Any = None,
     sample_weight: Any = None,
+    groups: Any = None,
+    weight_type: str = "auto",
+    features: Any = None,
+    input_type: str = "proba",
     loss: str = "log",
     calibrator: Any = None,
     cv: Any = 5,
@@ -59,8 +63,9 @@ def loss_decomposition(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight
-        As in :func:`utility_calibration_error`.
+    y_true, y_proba, labels, sample_weight, groups, weight_type, features, input_type
+        As in :func:`audit_utility`. No fold splits a group, and the map gets
+        ``features`` if it takes them.
     loss : {"log", "brier"}, default="log"
         The Brier score is summed over classes, also when there are two.
     calibrator : calibration map, default=None
@@ -80,8 +85,26 @@ def loss_decomposition(
     >>> [round(part, 2) for part in parts]
     [0.82, 0.32, 0.5]
     """
-    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    sample = check_predictions(
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        groups=groups,
+        weight_type=weight_type,
+        features=features,
+        input_type=input_type,
+    )
     return decompose_sample(sample, loss, calibrator, cv)
+
+
+def splitting_map(calibrator: Any, n_classes: int) -> Any:
+    """Return the checked map whose gain is the calibration term."""
+    if calibrator is None:
+        linear = DirichletCalibration() if n_classes <= 100 else VectorScaling()
+        return ChainedCalibration([SplineScaling(), linear])
+    check_map("calibrator", calibrator)
+    return calibrator
 
 
 def decompose_sample(
@@ -89,10 +112,7 @@ def decompose_sample(
 ) -> LossDecomposition:
     """Decompose the loss of a checked sample."""
     proper = loss if isinstance(loss, Loss) else get_loss(loss)
-    if calibrator is None:
-        linear = DirichletCalibration() if sample.n_classes <= 100 else VectorScaling()
-        calibrator = ChainedCalibration([SplineScaling(), linear])
-    check_map("calibrator", calibrator)
+    calibrator = splitting_map(calibrator, sample.n_classes)
     gain = held_out = 0.0
     for train_weight, test_weight in share_rows(
         sample, cv, partial(score_keys, sample)

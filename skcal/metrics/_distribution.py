@@ -69,6 +69,8 @@ def utility_error_distribution(
     *,
     labels: Any = None,
     sample_weight: Any = None,
+    features: Any = None,
+    input_type: str = "proba",
     utility: Any = None,
     confidence: float = 0.95,
     n_jobs: int | None = None,
@@ -82,7 +84,7 @@ def utility_error_distribution(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight
+    y_true, y_proba, labels, sample_weight, features, input_type
         As in :func:`utility_calibration_error`.
     utility : str or utility, default=None
         The family. None is ``RandomLinear()``.
@@ -107,6 +109,8 @@ def utility_error_distribution(
     True
     """
     level = check_number("confidence", confidence, above=0, below=1)
-    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    sample = check_predictions(
+        y_true, y_proba, labels, sample_weight, features=features, input_type=input_type
+    )
     families = bind(RandomLinear() if utility is None else utility, sample.classes)
     return ErrorDistribution(member_errors(families, sample, n_jobs, verbose), level)

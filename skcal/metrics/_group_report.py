@@ -1,23 +1,31 @@
 """Loss and calibration by group, beside what a min-max model promises."""
 
 import reprlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import Array, Sample, check_number, check_seed, rows_by_group
-from .._estimator import run_parallel
+from .._estimator import fit_nested, predict_sample, run_parallel
 from ..losses import get_loss
 from ..multidistribution._estimator import MinMaxEstimator, held_min_max
 from ..utilities._families import bind, pinned
-from ._audit import audit_sample
-from ._decomposition import decompose_sample
+from ._audit import SIGNIFICANCE, audit_sample
+from ._decomposition import decompose_sample, splitting_map
 from ._groups import check_grouped
+from ._noise import Mistakes, with_unseen
 from ._posterior import sample_posterior
-from ._resampling import independent_rows
+from ._resampling import (
+    critical_value,
+    independent_rows,
+    under_both_readings,
+    variance_of_mean,
+    warn_of_few_groups,
+)
 
 
 def group_report(
@@ -27,6 +35,10 @@ def group_report(
     sensitive_features: Any,
     labels: Any = None,
     sample_weight: Any = None,
+    groups: Any = None,
+    weight_type: str = "auto",
+    features: Any = None,
+    input_type: str = "proba",
     loss: str = "log",
     utility: Any = "combined",
     model: Any = None,
@@ -41,7 +53,9 @@ def group_report(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, utility
+    y_true, y_proba, labels, sample_weight
+        As in :func:`audit_utility`. Use rows that the model was not fitted to.
+    groups, weight_type, features, input_type, utility
         As in :func:`audit_utility`. Use rows that the model was not fitted to.
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
@@ -67,7 +81,8 @@ def group_report(
         A row per group, with these columns:
 
         - ``size``: its total weight.
-        - ``loss``, ``loss_low``, ``loss_high``: its mean loss and a t interval.
+        - ``loss``, ``loss_low``, ``loss_high``: its mean loss and a t interval, whose
+          upper end is raised where mistakes are few.
         - ``calibration``, ``refinement``: the two terms of that loss.
         - ``utility_error``, ``error_low``, ``error_high``: its utility calibration
           error, and a credible interval for the true error, which noise inflates.
@@ -77,15 +92,24 @@ def group_report(
         With ``model``, also:
 
         - ``weight``: its weight in Q*.
-        - ``calibration_bound``: the worst-case loss over the model's ambiguity set
-          minus the group's refinement. It is NaN if the set does not hold the group
-          by itself, since nothing is then promised.
+        - ``calibration_bound``: an upper confidence bound on its calibration term.
+          It is the worst-case loss over the model's ambiguity set, minus the group's
+          loss, plus the most that ``calibrator`` could remove from that loss. It is
+          NaN if the set does not hold the group by itself, since nothing is then
+          promised.
         - ``attrs["entropy_spread"]``: the worst-case loss minus the least mean
-          refinement in the set. It bounds both the spread of entropy over the set
-          and the calibration term of every mixture in it.
+          refinement in the set, with the same allowance for noise. It bounds the
+          spread over the set of the entropy given the predictions, and the
+          calibration term of every mixture in it.
 
-        Both are measured on these rows. A group that the model knows and these rows
-        lack enters with its training loss.
+        Both are measured on these rows, and cover only the miscalibration that
+        ``calibrator`` can express. A group that the model knows and these rows lack
+        enters with its training loss.
+
+    References
+    ----------
+    The bound follows proposition 4.1 of "On Calibration in Multi-Distribution
+    Learning", in the form that the first step of its proof gives.
 
     Examples
     --------
@@ -102,27 +126,46 @@ def group_report(
     get_loss(loss)
     confidence = check_number("confidence", confidence, above=0, below=1)
     fair = None if model is None else _min_max_estimator(model)
-    sample, groups, codes = check_grouped(
-        y_true, y_proba, sensitive_features, labels, sample_weight
+    sample, names, codes = check_grouped(
+        y_true,
+        y_proba,
+        sensitive_features,
+        labels,
+        sample_weight,
+        groups=groups,
+        weight_type=weight_type,
+        features=features,
+        input_type=input_type,
     )
-    by_class = groups[codes].tolist() == sample.classes[sample.y].tolist()
+    by_class = names[codes].tolist() == sample.classes[sample.y].tolist()
     if fair is not None and fair.over == "classes" and not by_class:
         raise ValueError(
             "A model fitted with over='classes' has weights only for classes. Pass "
             "sensitive_features=y_true, or leave model out of the report."
         )
-    seed = check_seed(random_state)
-    settings = loss, pinned(utility), calibrator, confidence
-    tasks = [
-        (sample.take(rows), *settings, n_resamples, seed)
-        for rows in rows_by_group(codes)
-    ]
-    report = pd.DataFrame(
-        run_parallel(_group_row, tasks, n_jobs, verbose, "Groups"),
-        index=_index(groups, sensitive_features),
+    parts = rows_by_group(codes)
+    if groups is not None:
+        warn_of_few_groups(*(sample.take(rows) for rows in parts))
+    settings = (
+        loss,
+        pinned(utility),
+        calibrator,
+        confidence,
+        n_resamples,
+        check_seed(random_state),
+        fair is not None,
+    )
+
+    def tabulate(read: Sample) -> pd.DataFrame:
+        tasks = [(read.take(rows), *settings) for rows in parts]
+        rows = run_parallel(_group_row, tasks, n_jobs, verbose, "Groups")
+        return pd.DataFrame(rows, index=_index(names, sensitive_features))
+
+    report = under_both_readings(
+        tabulate, lambda table: table["p_value"] <= SIGNIFICANCE, sample
     )
     if fair is not None:
-        _add_promises(report, groups, fair, loss)
+        _add_promises(report, names, fair, loss)
     return report
 
 
@@ -134,19 +177,20 @@ def _group_row(
     confidence: float,
     n_resamples: int,
     seed: int,
+    bounded: bool,
 ) -> dict[str, float]:
     parts = decompose_sample(sample, loss, calibrator)
-    margin = _loss_margin(independent_rows(sample), loss, confidence)
+    below, above = _loss_margins(independent_rows(sample), loss, confidence)
     audit = audit_sample(sample, utility, n_resamples=n_resamples, random_state=seed)
     families = bind(utility, sample.classes)
     posterior = sample_posterior(families, sample, n_resamples, seed, None, False)
     # One row says nothing of its own spread.
-    low, high = posterior.interval(confidence) if margin < np.inf else (0.0, np.inf)
-    return {
+    low, high = posterior.interval(confidence) if below < np.inf else (0.0, np.inf)
+    row = {
         "size": sample.size,
         "loss": parts.loss,
-        "loss_low": max(parts.loss - margin, 0.0),
-        "loss_high": parts.loss + margin,
+        "loss_low": max(parts.loss - below, 0.0),
+        "loss_high": parts.loss + above,
         "calibration": parts.calibration,
         "refinement": parts.refinement,
         "utility_error": audit.error,
@@ -155,17 +199,46 @@ def _group_row(
         "noise_floor": audit.noise_floor,
         "p_value": audit.p_value,
     }
+    if bounded:
+        most = _largest_gain(sample, loss, calibrator, confidence)
+        row["calibration_high"] = max(most, parts.calibration)
+    return row
 
 
-def _loss_margin(sample: Sample, loss: str, confidence: float) -> float:
-    """Return half the width of a t interval for the mean of independent rows."""
-    if len(sample) < 2:
+def _loss_margins(sample: Sample, loss: str, confidence: float) -> tuple[float, float]:
+    """Return how far a t interval for the mean loss reaches down and up."""
+    proper, t = get_loss(loss), critical_value(sample, confidence)
+    margin = float(t * np.sqrt(variance_of_mean(proper.of_rows(sample), sample)))
+    mistakes = Mistakes.of_top_class(sample)
+    if not mistakes.are_few:
+        return margin, margin
+    # One more mistake costs about the loss of a row's second most probable class.
+    runner_up = np.concatenate(
+        [
+            sample.scores.proba(rows).argpartition(-2)[:, -2]
+            for rows in sample.scores.blocks()
+        ]
+    )
+    step = mistakes.share * proper.mean(replace(sample, y=runner_up))
+    return margin, float(with_unseen(margin, ndtri((1 + confidence) / 2), step))
+
+
+def _largest_gain(
+    sample: Sample, loss: str, calibrator: Any, confidence: float
+) -> float:
+    """Return an upper confidence bound on the loss that the calibrator could remove."""
+    if len(sample) == 1:
         return np.inf
-    share, losses = sample.weight / sample.size, get_loss(loss).of_rows(sample)
-    effective = 1 / np.square(share).sum()
-    freedom = max(effective - 1, 1e-3)
-    variance = np.square(share * (losses - share @ losses)).sum() * effective / freedom
-    return float(stats.t.ppf((1 + confidence) / 2, freedom) * np.sqrt(variance))
+    # A gain measured on the training rows errs high, and one out of fold errs low.
+    fitted = fit_nested(splitting_map(calibrator, sample.n_classes), sample)
+    proper, sample = get_loss(loss), independent_rows(sample)
+    recalibrated = sample.with_proba(predict_sample(fitted, sample))
+    gains = proper.of_rows(sample) - proper.of_rows(recalibrated)
+    gain = max(np.average(gains, weights=sample.weight), 0.0)
+    t = critical_value(sample, confidence)
+    # A small gain g has a variance of about 2 g / n, which vanishes with its estimate.
+    by_root = np.sqrt(gain) + t * np.sqrt(Mistakes.of_top_class(sample).share / 2)
+    return float(max(by_root**2, gain + t * np.sqrt(variance_of_mean(gains, sample))))
 
 
 def _index(groups: Array, sensitive_features: Any) -> pd.Index:
@@ -212,20 +285,17 @@ def _add_promises(
         )
     losses, refinements = fair.group_losses_.copy(), fair.group_losses_.copy()
     losses[at] = report["loss"].to_numpy()[known]
-    refinements[at] = report["refinement"].to_numpy()[known]
+    refinements[at] = losses[at] - report.pop("calibration_high").to_numpy()[known]
 
     ambiguity, shares = fair.ambiguity_, fair.group_shares_
     worst = ambiguity._largest_mean(losses, shares)
-    inside = np.array(
-        [
-            ambiguity._largest_mean(1.0 * (np.arange(len(shares)) == i), shares)
-            for i in at
-        ]
-    )
+    alone = ambiguity._holds_alone(shares)[at]
     report["weight"] = report["calibration_bound"] = np.nan
     report.loc[known, "weight"] = fair.group_weights_[at]
     report.loc[known, "calibration_bound"] = np.where(
-        inside > 1 - 1e-6, np.maximum(worst - refinements[at], 0), np.nan
+        alone, np.maximum(worst - refinements[at], 0), np.nan
     )
-    least = -ambiguity._largest_mean(-refinements, shares)
+    least = -np.inf
+    if np.isfinite(refinements).all():
+        least = -ambiguity._largest_mean(-refinements, shares)
     report.attrs["entropy_spread"] = max(worst - least, 0.0)

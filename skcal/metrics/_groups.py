@@ -17,14 +17,25 @@ from ..losses import get_loss
 from ..utilities._families import bind, pinned
 from ..utilities._search import family_error
 from ._audit import audit_sample
+from ._resampling import warn_of_few_groups
 
 
 def check_grouped(
-    y_true: Any, y_proba: Any, sensitive_features: Any, labels: Any, sample_weight: Any
+    y_true: Any,
+    y_proba: Any,
+    sensitive_features: Any,
+    labels: Any,
+    sample_weight: Any,
+    **metadata: Any,
 ) -> tuple[Sample, Array, Array]:
     """Return the checked sample, the sorted groups and each row's group."""
     sample = check_predictions(
-        y_true, y_proba, labels, sample_weight, sensitive_features=sensitive_features
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        sensitive_features=sensitive_features,
+        **metadata,
     )
     return sample, *sample.populations()
 
@@ -36,6 +47,7 @@ def worst_group_loss(
     sensitive_features: Any,
     labels: Any = None,
     sample_weight: Any = None,
+    input_type: str = "proba",
     loss: str = "log",
 ) -> float:
     """Return the largest mean loss of any group.
@@ -45,7 +57,7 @@ def worst_group_loss(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight
+    y_true, y_proba, labels, sample_weight, input_type
         As in :func:`utility_calibration_error`.
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
@@ -65,7 +77,12 @@ def worst_group_loss(
     """
     proper = get_loss(loss)
     sample, _, codes = check_grouped(
-        y_true, y_proba, sensitive_features, labels, sample_weight
+        y_true,
+        y_proba,
+        sensitive_features,
+        labels,
+        sample_weight,
+        input_type=input_type,
     )
     totals = np.bincount(codes, sample.weight * proper.of_rows(sample))
     return float((totals / np.bincount(codes, sample.weight)).max())
@@ -78,6 +95,10 @@ def calibration_disparity(
     sensitive_features: Any,
     labels: Any = None,
     sample_weight: Any = None,
+    groups: Any = None,
+    weight_type: str = "auto",
+    features: Any = None,
+    input_type: str = "proba",
     utility: Any = "combined",
     subtract_noise: bool = False,
     n_resamples: int = 199,
@@ -91,7 +112,9 @@ def calibration_disparity(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, utility
+    y_true, y_proba, labels, sample_weight
+        As in :func:`utility_calibration_error`.
+    groups, weight_type, features, input_type, utility
         As in :func:`utility_calibration_error`.
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
@@ -115,12 +138,21 @@ def calibration_disparity(
     0.25
     """
     sample, _, codes = check_grouped(
-        y_true, y_proba, sensitive_features, labels, sample_weight
+        y_true,
+        y_proba,
+        sensitive_features,
+        labels,
+        sample_weight,
+        groups=groups,
+        weight_type=weight_type,
+        features=features,
+        input_type=input_type,
     )
     parts = [sample.take(rows) for rows in rows_by_group(codes)]
     seed = check_seed(random_state)
     utility = pinned(utility)
     if check_flag("subtract_noise", subtract_noise):
+        warn_of_few_groups(*parts)
         tasks = [(part, utility, n_resamples, seed) for part in parts]
         return float(np.ptp(run_parallel(_error_above_noise, tasks, n_jobs)))
     families = bind(utility, sample.classes)

@@ -5,13 +5,15 @@ largest absolute value, which is the observed error. The Bayesian bootstrap draw
 sampling noise G of S. |S + G| is not a draw of the true error: noise raises a maximum,
 and S already holds noise. So each draw asks instead which true error would have
 produced the observed one: it is c|S| where |cS + G| = |S|, and 0 if the noise alone
-reaches |S|.
+reaches |S|. With groups or very many rows, normal multipliers stand in for the
+bootstrap's weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from .._data import (
     Array,
@@ -24,9 +26,17 @@ from .._data import (
 from .._estimator import run_parallel
 from ..utilities._base import Family, Member
 from ..utilities._families import bind
-from ..utilities._intervals import Ordering, residuals
+from ..utilities._intervals import residuals
 from ..utilities._search import Finding, members, worst_members
-from ._resampling import independent_rows, seeded_batches
+from ._noise import MANY_ROWS, Mistakes, null_errors, with_unseen
+from ._resampling import (
+    Multiplied,
+    independent_rows,
+    is_clustered,
+    seeded_batches,
+    under_both_readings,
+    warn_of_few_groups,
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -113,6 +123,10 @@ def utility_error_posterior(
     *,
     labels: Any = None,
     sample_weight: Any = None,
+    groups: Any = None,
+    weight_type: str = "auto",
+    features: Any = None,
+    input_type: str = "proba",
     utility: Any = "combined",
     n_draws: int = 1000,
     random_state: Any = 0,
@@ -122,12 +136,15 @@ def utility_error_posterior(
     """Return an approximate posterior for a model's true calibration error.
 
     It is a Bayesian bootstrap in which each draw is corrected for the upward bias of
-    the worst-interval search, so a calibrated model's interval reaches down to 0. It
-    needs enough rows for the bootstrap to see the model's mistakes: a few dozen.
+    the worst-interval search, so a calibrated model's interval reaches down to 0. A
+    bootstrap sees only the mistakes that occurred, so where they are few, both tails
+    are widened for those that might have.
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, utility, random_state, n_jobs, verbose
+    y_true, y_proba, labels, sample_weight, groups, weight_type
+        As in :func:`audit_utility`.
+    features, input_type, utility, random_state, n_jobs, verbose
         As in :func:`audit_utility`.
     n_draws : int, default=1000
         The number of posterior draws.
@@ -143,9 +160,23 @@ def utility_error_posterior(
     >>> round(low, 2), round(high, 2)
     (0.22, 0.28)
     """
-    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    sample = check_predictions(
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        groups=groups,
+        weight_type=weight_type,
+        features=features,
+        input_type=input_type,
+    )
     families, seed = bind(utility, sample.classes), check_seed(random_state)
-    return sample_posterior(families, sample, n_draws, seed, n_jobs, verbose)
+    warn_of_few_groups(sample)
+    return under_both_readings(
+        lambda read: sample_posterior(families, read, n_draws, seed, n_jobs, verbose),
+        lambda posterior: posterior.interval()[0] > 0,
+        sample,
+    )
 
 
 def compare_utility_errors(
@@ -155,6 +186,10 @@ def compare_utility_errors(
     other_proba: Any,
     labels: Any = None,
     sample_weight: Any = None,
+    groups: Any = None,
+    weight_type: str = "auto",
+    features: Any = None,
+    input_type: str = "proba",
     utility: Any = "combined",
     n_draws: int = 1000,
     random_state: Any = 0,
@@ -168,7 +203,9 @@ def compare_utility_errors(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, utility, random_state, n_jobs, verbose
+    y_true, y_proba, labels, sample_weight, groups, weight_type
+        As in :func:`audit_utility`.
+    features, input_type, utility, random_state, n_jobs, verbose
         As in :func:`audit_utility`.
     other_proba : array-like
         The second model's probabilities for the same rows and classes.
@@ -186,12 +223,34 @@ def compare_utility_errors(
     >>> compare_utility_errors(y, mild, other_proba=bold).probability_better
     1.0
     """
-    first = check_predictions(y_true, y_proba, labels, sample_weight)
-    second = check_predictions(y_true, other_proba, first.classes, sample_weight)
+    first = check_predictions(
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        groups=groups,
+        weight_type=weight_type,
+        features=features,
+        input_type=input_type,
+    )
+    second = check_predictions(
+        y_true, other_proba, first.classes, sample_weight, input_type=input_type
+    )
     families, seed = bind(utility, first.classes), check_seed(random_state)
-    return ErrorComparison(
-        sample_posterior(families, first, n_draws, seed, n_jobs, verbose),
-        sample_posterior(families, second, n_draws, seed, n_jobs, verbose),
+    warn_of_few_groups(first)
+
+    def compare(read: Sample) -> ErrorComparison:
+        return ErrorComparison(
+            *(
+                sample_posterior(families, each, n_draws, seed, n_jobs, verbose)
+                for each in (read, replace(read, scores=second.scores))
+            )
+        )
+
+    return under_both_readings(
+        compare,
+        lambda result: np.digitize(result.probability_better, [0.05, 0.95]),
+        first,
     )
 
 
@@ -207,54 +266,97 @@ def sample_posterior(
     check_integer("n_draws", n_draws, at_least=1)
     sample = independent_rows(sample)
     worst = worst_members(families, sample)[0]
-    batches = seeded_batches(n_draws, len(sample), seed)
-    tasks = [(families, sample, worst, *batch) for batch in batches]
-    factors = np.concatenate(run_parallel(_factors, tasks, n_jobs, verbose, "Draws"))
-    return ErrorPosterior(worst.error, factors * worst.error)
+    if is_clustered(sample) or len(sample) > MANY_ROWS:
+        factors = _factors(families, worst, Multiplied, sample, n_draws, seed)
+    else:
+        batches = seeded_batches(n_draws, len(sample), seed)
+        tasks = [(families, worst, _Bootstrapped, sample, *each) for each in batches]
+        parts = run_parallel(_factors, tasks, n_jobs, verbose, "Draws")
+        factors = np.concatenate(parts)
+    draws = factors * worst.error
+
+    member, _ = worst.locate(sample)
+    mistakes = Mistakes.of(worst.family, member, sample)
+    if mistakes.are_few or is_clustered(sample) or np.ptp(sample.weight):
+        null = null_errors(families, sample, n_draws, seed, n_jobs, verbose)
+        draws = _widened(draws, worst.error - null[::-1], mistakes.share * member.span)
+    return ErrorPosterior(worst.error, draws)
+
+
+def _widened(draws: Array, beyond_null: Array, step: float) -> Array:
+    """Move the tails outward, and keep each draw's rank so that pairs stay pairs.
+
+    The lower tail is no more than the part of the error that a calibrated model would
+    not show. The upper one leaves room for mistakes, each of ``step``, not yet seen.
+    """
+    order = draws.argsort(kind="stable")
+    ordered, median = draws[order], np.median(draws)
+    z = ndtri((np.arange(len(draws)) + 0.5) / len(draws))
+    widened = np.empty(len(draws))
+    widened[order] = np.where(
+        z <= 0,
+        np.minimum(ordered, beyond_null.clip(0)),
+        median + with_unseen(ordered - median, z, step),
+    )
+    return widened
+
+
+class _Bootstrapped(Multiplied):
+    """The weights of the Bayesian bootstrap, less 1, on every row."""
+
+    max_steps = np.inf
+
+    @classmethod
+    def draw(cls, sample: Sample, n_sets: int, seed: Any) -> "_Bootstrapped":
+        weights = np.random.default_rng(seed).exponential(size=(n_sets, len(sample)))
+        weights *= sample.size / (weights @ sample.weight)[:, None]
+        factors = np.subtract(weights.T, 1, order="C")
+        return cls(sample, np.arange(len(sample)), factors, np.ones(n_sets))
+
+    def observed(self, family: Family, member: Member) -> tuple[Array, Array]:
+        outcomes = family.outcomes(self.sample, self.sample.y)
+        return residuals(member, outcomes, self.sample.weight), self.doubt
 
 
 def _factors(
     families: list[Family],
-    sample: Sample,
     worst: Finding,
+    kind: type[Multiplied],
+    sample: Sample,
     n_draws: int,
-    seed: np.random.SeedSequence,
+    seed: Any,
 ) -> Array:
     """Return, for each draw, the factor c of the module's docstring."""
     if worst.error == 0:
         return np.zeros(n_draws)
-    noise = np.random.default_rng(seed).exponential(size=(n_draws, len(sample)))
-    noise *= sample.size / (noise @ sample.weight)[:, None]
-    noise -= 1
-    observed, noise_size = worst.error * sample.size, abs(noise)
+    noise = kind.draw(sample, n_draws, seed)
+    observed, sizes = worst.error * sample.size, abs(noise.factors)
 
     # The worst interval alone caps the factor; every other can only lower it.
     member, interval = worst.locate(sample)
-    outcomes = worst.family.outcomes(sample, sample.y)
-    inside = residuals(member, outcomes, sample.weight)[interval.rows]
-    factors = np.maximum(1 - noise[:, interval.rows] @ inside / interval.gap, 0)
+    residual, scale = noise.observed(worst.family, member)
+    inside = np.bincount(
+        noise.units[interval.rows], residual[interval.rows], len(sizes)
+    )
+    factors = np.maximum(1 - scale * (inside @ noise.factors) / interval.gap, 0)
     for family in families:
-        outcomes = family.outcomes(sample, sample.y)
         for member in members(family, sample):
-            residual = residuals(member, outcomes, sample.weight)
-            reach = (noise_size @ abs(residual) + abs(noise @ residual)) / 2
+            residual, scale = noise.observed(family, member)
+            reach = scale * noise.reach(residual, sizes)
             reach += factors * (abs(residual).sum() + abs(residual.sum())) / 2
             if len(draws := np.flatnonzero((factors > 0) & (reach > observed))):
+                chosen = replace(noise, factors=noise.factors[:, draws] * scale[draws])
+                signal, shifts = chosen.prefix_sums(member, residual)
                 factors[draws] = _lower_factors(
-                    member, residual, noise[draws], factors[draws], observed
+                    signal, shifts, factors[draws], observed
                 )
     return factors
 
 
 def _lower_factors(
-    member: Member, residual: Array, noise: Array, factors: Array, observed: float
+    signal: Array, shifts: Array, factors: Array, observed: float
 ) -> Array:
-    """Lower each factor until none of the member's intervals exceeds ``observed``."""
-    ordering = Ordering.of(member)
-    signal, shifts = (
-        ordering.prefix_sums(residual),
-        ordering.prefix_sums(noise * residual),
-    )
+    """Lower each factor until none of a member's intervals exceeds ``observed``."""
     reach = np.ptp(shifts, axis=1)
     factors[reach >= observed] = 0
     draws = np.flatnonzero(

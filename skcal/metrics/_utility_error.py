@@ -13,6 +13,8 @@ def utility_calibration_error(
     *,
     labels: Any = None,
     sample_weight: Any = None,
+    features: Any = None,
+    input_type: str = "proba",
     utility: Any = "combined",
 ) -> float:
     """Return the largest gap between predicted and realised utility, exactly.
@@ -33,6 +35,11 @@ def utility_calibration_error(
         is one per column, or else column indices if the labels are integers from 0.
     sample_weight : array-like of shape (n_samples,), default=None
         Weights, which count as repeated rows.
+    features : array-like or DataFrame, default=None
+        Each row's own columns, for costs that vary by row.
+    input_type : {"proba", "logits"}, default="proba"
+        What ``y_proba`` holds. Logits are read in blocks, so a memory-mapped file is
+        never copied.
     utility : str or utility, default="combined"
         See :mod:`skcal.utilities`.
 
@@ -49,5 +56,7 @@ def utility_calibration_error(
     >>> round(utility_calibration_error(y, proba, utility="class_wise"), 3)
     0.2
     """
-    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    sample = check_predictions(
+        y_true, y_proba, labels, sample_weight, features=features, input_type=input_type
+    )
     return family_error(bind(utility, sample.classes), sample)

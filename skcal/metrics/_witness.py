@@ -7,11 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Array, Sample, check_predictions
-from ..utilities._families import bind
+from ..utilities import TopClass
+from ..utilities._families import bind, check_utility
 from ..utilities._fixed import call_on_proba
 from ..utilities._intervals import Ordering, residuals
 from ..utilities._search import members
 from ..utilities._tables import finite_table
+from ._binned import warn_of_cancelling
+
+BY_CLASS = "Pass utility='class_wise'."
 
 
 class DistanceBounds(NamedTuple):
@@ -44,6 +48,8 @@ def smooth_calibration_error(
     *,
     labels: Any = None,
     sample_weight: Any = None,
+    features: Any = None,
+    input_type: str = "proba",
     utility: Any = "top_class",
 ) -> float:
     """Return the smooth calibration error of the predicted utility, exactly.
@@ -55,10 +61,11 @@ def smooth_calibration_error(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight
+    y_true, y_proba, labels, sample_weight, features, input_type
         As in :func:`utility_calibration_error`.
     utility : str or utility, default="top_class"
-        See :mod:`skcal.utilities`.
+        See :mod:`skcal.utilities`. The default warns if the errors of different top
+        classes largely cancel.
 
     Returns
     -------
@@ -72,7 +79,11 @@ def smooth_calibration_error(
     >>> round(error, 4)
     0.0051
     """
-    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    sample = check_predictions(
+        y_true, y_proba, labels, sample_weight, features=features, input_type=input_type
+    )
+    if isinstance(check_utility(utility), TopClass):
+        warn_of_cancelling(sample, BY_CLASS)
     return _smooth_error(sample, utility)[0]
 
 
@@ -82,6 +93,8 @@ def calibration_distance_bounds(
     *,
     labels: Any = None,
     sample_weight: Any = None,
+    features: Any = None,
+    input_type: str = "proba",
     utility: Any = "top_class",
 ) -> DistanceBounds:
     """Bound the mean distance from the predicted utility to a calibrated one.
@@ -93,7 +106,7 @@ def calibration_distance_bounds(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, utility
+    y_true, y_proba, labels, sample_weight, features, input_type, utility
         As in :func:`smooth_calibration_error`.
 
     Returns
@@ -106,7 +119,11 @@ def calibration_distance_bounds(
     >>> calibration_distance_bounds([0, 1], [0.75, 0.75])
     DistanceBounds(lower=0.125, upper=0.5, upper_by_recalibration=1.0)
     """
-    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    sample = check_predictions(
+        y_true, y_proba, labels, sample_weight, features=features, input_type=input_type
+    )
+    if isinstance(check_utility(utility), TopClass):
+        warn_of_cancelling(sample, BY_CLASS)
     error, span = _smooth_error(sample, utility)
     by_recalibration = 4 * math.sqrt(2 * error * span)
     return DistanceBounds(error / 2, min(2 * error, span), min(by_recalibration, span))
@@ -165,12 +182,13 @@ def weighted_calibration_error(
     witness: Any,
     labels: Any = None,
     sample_weight: Any = None,
+    input_type: str = "proba",
 ) -> float:
     """Return ``|mean(<w(p), onehot(y) - p>)|`` for a witness ``w`` of your own.
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight
+    y_true, y_proba, labels, sample_weight, input_type
         As in :func:`utility_calibration_error`.
     witness : callable, list of callables or array-like
         A function from an ``(n, n_classes)`` matrix of probabilities to a matrix of
@@ -187,7 +205,9 @@ def weighted_calibration_error(
     >>> weighted_calibration_error([0, 1], [0.75, 0.75], witness=lambda p: p > 0.5)
     0.25
     """
-    sample = check_predictions(y_true, y_proba, labels, sample_weight)
+    sample = check_predictions(
+        y_true, y_proba, labels, sample_weight, input_type=input_type
+    )
     proba = sample.scores.proba()
 
     def error(values: Array) -> float:

@@ -49,10 +49,14 @@ def test_a_min_max_model_is_miscalibrated_up_to_its_bound():
     proba = model.fit(X, y, sensitive_features=site).predict_proba(X)
     report = group_report(y, proba, sensitive_features=site, model=model, n_resamples=9)
     np.testing.assert_allclose(report["weight"], [0.4, 0.6], atol=2e-3)
-    for column in ("calibration", "calibration_bound"):
-        np.testing.assert_allclose(report[column], [0.19274, 0.08228], atol=2e-3)
-    spread = np.log(2) - entropy(0.2)
-    assert report.attrs["entropy_spread"] == pytest.approx(spread, abs=2e-3)
+    terms = np.log(2) - np.array([entropy(0.2), entropy(0.7)])
+    np.testing.assert_allclose(report["calibration"], terms, atol=2e-3)
+    # The allowance for noise is about two standard errors.
+    allowance = report["calibration_bound"] - terms
+    np.testing.assert_allclose(allowance, 1.96 * np.sqrt(2 * terms / 4000), atol=3e-3)
+    assert report.attrs["entropy_spread"] == pytest.approx(
+        report["calibration_bound"].max()
+    )
 
 
 def test_nothing_is_promised_outside_the_set():
