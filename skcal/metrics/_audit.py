@@ -128,7 +128,7 @@ class UtilityAudit:
     quantity: str
     is_cost: bool
     counted_rows: int | None
-    _by_second_class: tuple[_Cases, ...] = ()
+    _by_second_class: tuple[_Cases, ...] | None = None
 
     def __repr__(self) -> str:
         own = _Cases(
@@ -265,7 +265,7 @@ def audit_sample(
         is_cost=worst.family.is_cost,
         counted_rows=len(sample) if len(sample) > n_rows else None,
         _by_second_class=(
-            _by_second_class(sample, interval.rows, by_top_class) if restated else ()
+            _by_second_class(sample, interval.rows, by_top_class) if restated else None
         ),
     )
 
