@@ -30,8 +30,9 @@ from ..calibrators import (
     VectorScaling,
 )
 from ..losses import BRIER_LOSS, LOG_LOSS
-from ..metrics import binned_calibration_error, calibration_disparity, worst_group_loss
+from ..metrics import calibration_disparity, worst_group_loss
 from ..metrics._audit import audit_sample
+from ..metrics._binned import binned_error
 from ..metrics._costs import mean_costs
 from ..utilities import Decision
 from ..utilities._families import bind, pinned
@@ -274,10 +275,8 @@ def _metrics(
         "accuracy": float(np.average(correct, weights=sample.weight)),
         "log_loss": LOG_LOSS.mean(sample),
         "brier": BRIER_LOSS.mean(sample),
-        "binned_top_class": binned_calibration_error(y, proba, **shared),
-        "binned_class_wise": binned_calibration_error(
-            y, proba, kind="class_wise", **shared
-        ),
+        "binned_top_class": binned_error(sample),
+        "binned_class_wise": binned_error(sample, "class_wise"),
         "uc": audit.error,
         "uc_noise_floor": audit.noise_floor,
     }
