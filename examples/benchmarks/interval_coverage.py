@@ -1,0 +1,246 @@
+"""How often each 95% interval misses the truth, and each 5% test raises a false alarm.
+
+    python examples/benchmarks/interval_coverage.py --trials 400
+    python examples/benchmarks/interval_coverage.py --checks bounds --outcomes rare
+
+To add a check, write a function of a ``Trial`` that returns whether it missed, or a
+dict of such answers, and decorate it with ``check``.
+"""
+
+import argparse
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtr, ndtri, rel_entr
+from sklearn.utils.parallel import Parallel, delayed
+
+from skcal import MultiDistributionCalibrator, TemperatureScaling, metrics
+from skcal.utilities import Decision
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A population whose true log odds are normal, and a way to sample it."""
+
+    n_rows: int
+    mean: float
+    spread: float
+    group_size: int = 1
+    # Within a group, of the log odds and of the luck that decides the label.
+    correlation: float = 0.0
+    # One negative in this many is kept, and weighted back.
+    thinning: int = 1
+    # The spread of the logarithm of an amount that multiplies each weight.
+    amounts: float = 0.0
+
+
+OUTCOMES = {
+    "common": Outcome(500, -0.5, 1.5),
+    "rare": Outcome(1500, -5.8, 1.0),
+    "clustered": Outcome(500, -0.5, 1.5, group_size=10, correlation=0.7),
+    "downsampled": Outcome(10_000, -5.8, 1.0, thinning=50),
+    "rare, clustered": Outcome(1500, -5.8, 1.0, group_size=10, correlation=0.95),
+    "downsampled amounts": Outcome(10_000, -5.8, 1.0, thinning=50, amounts=0.7),
+    "5 sites": Outcome(500, -0.5, 1.5, group_size=100, correlation=0.1),
+}
+# What each model adds to the true log odds.
+MODELS = {"calibrated": 0.0, "too low": -0.7, "too high": 0.7}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One sample. ``given`` holds the keywords that describe it to a metric."""
+
+    y: np.ndarray
+    proba: np.ndarray
+    given: dict
+    outcome: Outcome
+    shift: float
+    seed: int
+
+    @property
+    def population(self) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions and the true chances of a grid of equally likely rows."""
+        odds = ndtri((np.arange(4000) + 0.5) / 4000)
+        odds = self.outcome.mean + self.outcome.spread * odds
+        return expit(odds + self.shift), expit(odds)
+
+    def truth(self, metric: Callable, **arguments: Any) -> Any:
+        """Return a metric's value in the population."""
+        proba, chance = self.population
+        y, weight = np.repeat([0, 1], len(proba)), np.append(1 - chance, chance)
+        return metric(y, np.tile(proba, 2), sample_weight=weight, **arguments)
+
+
+def draw(outcome: Outcome, shift: float, seed: int) -> Trial:
+    """Sample the population. Correlation leaves each row's own chance as it is."""
+    rng = np.random.default_rng([seed, outcome.n_rows])
+    group = np.arange(outcome.n_rows) // outcome.group_size
+    shared, own = rng.normal(size=(2, 2, outcome.n_rows))
+    risk, luck = (
+        np.sqrt(outcome.correlation) * shared[:, group]
+        + np.sqrt(1 - outcome.correlation) * own
+    )
+    odds = outcome.mean + outcome.spread * risk
+    y = (ndtr(luck) < expit(odds)).astype(int)
+    kept = (y == 1) | (rng.random(len(y)) < 1 / outcome.thinning)
+    given = {"labels": [0, 1]}
+    if outcome.group_size > 1:
+        given["groups"] = group[kept]
+    if outcome.thinning > 1 or outcome.amounts:
+        weight = np.where(y, 1, outcome.thinning)
+        weight = weight * rng.lognormal(0, outcome.amounts, len(y))
+        given |= {"sample_weight": weight[kept], "weight_type": "sampling"}
+    return Trial(y[kept], expit(odds + shift)[kept], given, outcome, shift, seed)
+
+
+CHECKS = {}
+
+
+def check(*, is_test: bool = False, share: float = 1.0) -> Callable:
+    """Register a check. A test sees calibrated models only; a slow one fewer trials."""
+
+    def register(function: Callable) -> Callable:
+        CHECKS[function.__name__] = function, is_test, share
+        return function
+
+    return register
+
+
+def outside(truth: float, low: float, high: float) -> bool:
+    """Tell whether an interval misses, by more than rounding."""
+    return not low - 1e-9 <= truth <= high + 1e-9
+
+
+def break_even(trial: Trial) -> np.ndarray:
+    """Return costs under which acting pays from the median risk on."""
+    return np.array([[0, 1], [np.exp(-trial.outcome.mean), 0]])
+
+
+@check(is_test=True)
+def audit(trial: Trial) -> dict[str, bool]:
+    """Alarm on a calibrated model."""
+    utilities = {"combined": "combined", "costs": Decision(break_even(trial))}
+    given = trial.given | {"n_resamples": 99, "random_state": trial.seed}
+    return {
+        name: metrics.audit_utility(trial.y, trial.proba, utility=u, **given).p_value
+        <= 0.05
+        for name, u in utilities.items()
+    }
+
+
+@check()
+def bounds(trial: Trial) -> bool:
+    """Miss the true error."""
+    found = metrics.utility_error_bounds(
+        trial.y, trial.proba, random_state=trial.seed, **trial.given
+    )
+    truth = trial.truth(metrics.utility_calibration_error)
+    return outside(truth, found.lower, found.upper)
+
+
+@check()
+def posterior(trial: Trial) -> bool:
+    """Miss the true error."""
+    found = metrics.utility_error_posterior(
+        trial.y, trial.proba, n_draws=200, random_state=trial.seed, **trial.given
+    )
+    return outside(trial.truth(metrics.utility_calibration_error), *found.interval())
+
+
+@cache
+def model_of_one_group() -> MultiDistributionCalibrator:
+    """Return a model whose worst group is the reported one, so no slack helps."""
+    trial = draw(OUTCOMES["common"], 0.0, 0)
+    model = MultiDistributionCalibrator(TemperatureScaling())
+    return model.fit(trial.proba, trial.y, sensitive_features=np.zeros(len(trial.y)))
+
+
+@check()
+def group_report(trial: Trial) -> dict[str, bool]:
+    """Miss a group's true loss, or fall below its true calibration term."""
+    (row,) = metrics.group_report(
+        trial.y,
+        trial.proba,
+        sensitive_features=np.zeros(len(trial.y)),
+        model=model_of_one_group(),
+        calibrator=TemperatureScaling(fit_intercept=True),
+        utility="top_class",
+        n_resamples=1,
+        **trial.given,
+    ).itertuples()
+    proba, chance = trial.population
+    loss = -np.mean(chance * np.log(proba) + (1 - chance) * np.log1p(-proba))
+    term = np.mean(rel_entr(chance, proba) + rel_entr(1 - chance, 1 - proba))
+    return {
+        "loss": outside(loss, row.loss_low, row.loss_high),
+        "calibration_bound": outside(term, 0, row.calibration_bound),
+    }
+
+
+@check(is_test=True, share=0.25)
+def decision_guarantee(trial: Trial) -> bool:
+    """Refute the best rule, in two populations that are alike."""
+    return not metrics.decision_guarantee(
+        trial.y,
+        trial.proba,
+        sensitive_features=np.arange(len(trial.y)) % 2,
+        costs=break_even(trial),
+        n_resamples=39,
+        random_state=trial.seed,
+        **trial.given,
+    ).holds
+
+
+def run(name: str, outcome: str, model: str, n_trials: int) -> list[tuple]:
+    """Return the rate of misses of one check, for each answer that it gives."""
+    function, _, share = CHECKS[name]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        answers = [
+            function(draw(OUTCOMES[outcome], MODELS[model], seed))
+            for seed in range(max(int(share * n_trials), 1))
+        ]
+    if not isinstance(answers[0], dict):
+        return [(name, model, outcome, np.mean(answers))]
+    rates = pd.DataFrame(answers).astype(float).mean()
+    return [(f"{name}: {part}", model, outcome, rate) for part, rate in rates.items()]
+
+
+def mean_upper_bound(n_trials: int) -> float:
+    """Return the mean certificate of a calibrated model on 2,000 uniform scores."""
+    draws = np.random.default_rng(0).random((n_trials, 2, 2000))
+    return np.mean([metrics.utility_error_bounds(u < p, p).upper for p, u in draws])
+
+
+def main() -> None:
+    """Print the rates in percent."""
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--trials", type=int, default=400)
+    parser.add_argument("--checks", nargs="+", choices=CHECKS, default=CHECKS)
+    parser.add_argument("--outcomes", nargs="+", choices=OUTCOMES, default=OUTCOMES)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--n-jobs", type=int)
+    options = parser.parse_args()
+    results = Parallel(n_jobs=options.n_jobs)(
+        delayed(run)(name, outcome, model, options.trials)
+        for name in options.checks
+        for model in (["calibrated"] if CHECKS[name][1] else options.models)
+        for outcome in options.outcomes
+    )
+    rows = [row for result in results for row in result]
+    rates = pd.DataFrame(rows, columns=["check", "model", "outcome", "rate"])
+    table = rates.pivot_table("rate", ["check", "model"], "outcome", sort=False)
+    print((100 * table).round(1).to_string())
+    if "bounds" in options.checks:
+        upper = mean_upper_bound(max(options.trials // 4, 1))
+        print(f"Mean upper bound on 2,000 uniform scores: {upper:.4f}")
+
+
+if __name__ == "__main__":
+    main()
