@@ -15,6 +15,7 @@ MODULES = [
         ".ambiguity",
         ".calibrators",
         ".classifier",
+        ".export",
         ".losses",
         ".metrics",
         ".model_selection",

@@ -1,7 +1,14 @@
 """Scores and rows, and the one way in for each."""
 
 from ._containers import as_array, count_rows, index_rows, is_tensor, to_numpy
-from ._features import UNSEEN, Layout, as_table, encode_features, read_layout
+from ._features import (
+    UNSEEN,
+    Layout,
+    as_table,
+    encode_features,
+    layout_positions,
+    read_layout,
+)
 from ._labels import check_classes, check_column_names, encode_labels, resolve_classes
 from ._membership import (
     MAX_GROUPS,
@@ -110,6 +117,7 @@ __all__ = [
     "impossible_level",
     "index_rows",
     "is_tensor",
+    "layout_positions",
     "library_namespace",
     "like_input",
     "name_of",

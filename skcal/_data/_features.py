@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ._containers import as_array
 from ._scores import Array
 
 # The code of a category that the layout does not list.
@@ -49,8 +50,7 @@ def as_table(features: Any) -> Any:
         return pd.DataFrame({name: _by_position(features[name]) for name in names})
     if isinstance(features, np.ma.MaskedArray):
         return pd.DataFrame(features)
-    listed = isinstance(features, list | tuple)
-    array = np.asarray(features, dtype=object if listed else None)
+    array = as_array(features)
     if array.ndim not in (1, 2):
         raise ValueError(
             "features must be a table with a row per sample; got shape "
@@ -91,7 +91,7 @@ def encode_features(features: Any, layout: Layout) -> Any:
     of either kind becomes NaN.
     """
     table = as_table(features)
-    positions = _positions_now(table, layout)
+    positions = layout_positions(table, layout)
     all_numbers = all(each is None for each in layout["categories"])
     if sparse.issparse(table) and all_numbers:
         values = table[:, positions].astype(np.float64)
@@ -170,7 +170,7 @@ def _positions_of(names: list[Any], header: list[Any]) -> list[int]:
     return positions.tolist()
 
 
-def _positions_now(table: Any, layout: Layout) -> list[int]:
+def layout_positions(table: Any, layout: Layout) -> list[int]:
     """Find the layout's columns: by name if both tables have names."""
     header, width = _header(table), table.shape[1]
     if header and layout["named"]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ._containers import to_numpy
+from ._features import Layout, encode_features
 from ._scores import Array
 
 # An array of NumPy, of another array library, or of a graph that is being traced.
@@ -46,6 +47,17 @@ class Namespace:
     ) -> Tensor:
         """Call what only NumPy can compute; export refuses it by ``name``."""
         return self.constant(function(to_numpy(x)))
+
+    def with_features(
+        self,
+        change: Callable[[Tensor, Any], Tensor],
+        x: Tensor,
+        features: Any,
+        layout: Layout,
+    ) -> Tensor:
+        """Return ``change(x, encoded features)``, in NumPy for LightGBM's sake."""
+        values = encode_features(features, layout)
+        return self.constant(change(to_numpy(x), values))
 
     def every_row(self, values: Array, x: Tensor) -> Tensor:
         """Return a vector as the same row for each row of ``x``, by broadcasting."""

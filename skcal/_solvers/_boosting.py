@@ -1,13 +1,13 @@
 """Boosted corrections to logits, by LightGBM. A model is LightGBM's own text."""
 
-from functools import lru_cache
+from functools import lru_cache, singledispatch
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._data import Array
+from .._data import Array, Tensor
 
 LEARNING_RATE = 0.1
 ROWS_PER_LEAF = 30
@@ -97,13 +97,18 @@ def boost(
     return Boosted(booster.model_to_string(), _margins(booster, held_out), gains)
 
 
-def tree_margins(models: list[str], matrix: Any) -> Array:
-    """Return the mean raw output of the models, with one column for two classes."""
-    return np.mean([_margins(_parsed(model), matrix) for model in models], axis=0)
+@singledispatch
+def tree_margins(matrix: Any, models: list[str]) -> Tensor:
+    """Return the mean raw output of the models, with one column for two classes.
+
+    Export registers the same for the arrays of its graphs.
+    """
+    return np.mean([_margins(parsed(model), matrix) for model in models], axis=0)
 
 
 @lru_cache(maxsize=128)
-def _parsed(model: str) -> Any:
+def parsed(model: str) -> Any:
+    """Return a model as a LightGBM booster."""
     return import_lightgbm().Booster(model_str=model)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from .._data import Array, softmax_inplace
+from .._data import Array, Tensor, namespace, softmax_inplace
 from .._estimator import run_parallel
 from ..losses import LOG_LOSS
 from ._boosting import boost
@@ -39,16 +39,20 @@ class Correction(NamedTuple):
     held_out_proba: Array
 
 
-def as_margin(logits: Array) -> Array:
+def as_margin(logits: Tensor) -> Tensor:
     """Return log-probabilities in the shape of a margin."""
-    return logits[:, 1:] - logits[:, :1] if logits.shape[1] == 2 else logits
+    if logits.shape[1] != 2:
+        return logits
+    return namespace(logits).reshape(logits[:, 1] - logits[:, 0], (-1, 1))
 
 
-def as_logits(margin: Array) -> Array:
+def as_logits(margin: Tensor) -> Tensor:
     """Return a new array with a column for every class."""
-    logits = np.zeros((len(margin), max(margin.shape[1], 2)), order="F")
-    logits[:, -margin.shape[1] :] = margin
-    return logits
+    xp = namespace(margin)
+    if margin.shape[1] > 1:
+        return np.array(margin, order="F") if isinstance(margin, np.ndarray) else margin
+    # Joining the transposes stores the result by column, which NumPy reduces faster.
+    return xp.concat([xp.zeros_like(margin).T, margin.T]).T
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 from scipy import sparse
 
-from .._data import UNSEEN, Array
+from .._data import UNSEEN, Array, Tensor, namespace
 
 # Logits beyond this say no more than "impossible", and would swamp a linear term.
 LARGEST_LOGIT = 14.0
@@ -29,10 +29,15 @@ class Coding(TypedDict):
     high: Array
 
 
-def with_logits(values: Any, logits: Array) -> Any:
+def with_logits(values: Any, logits: Tensor) -> Any:
     """Append the logits to encoded features."""
-    parts = [values, logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT)]
-    return sparse.hstack(parts, "csr") if sparse.issparse(values) else np.hstack(parts)
+    xp = namespace(logits)
+    parts = [values, xp.clip(logits, -LARGEST_LOGIT, LARGEST_LOGIT)]
+    return (
+        sparse.hstack(parts, "csr")
+        if sparse.issparse(values)
+        else xp.concat(parts, axis=1)
+    )
 
 
 def fit_coding(matrix: Any, categories: list[Any], weight: Array) -> Coding:
@@ -56,39 +61,67 @@ def fit_coding(matrix: Any, categories: list[Any], weight: Array) -> Coding:
 def tree_input(matrix: Any, coding: Coding) -> Any:
     """Give missing values and unseen categories their stand-ins."""
 
-    def replace(x: Array, at: Any) -> Array:
-        n_codes = coding["n_codes"][at]
-        x = np.where((n_codes > 0) & (x == UNSEEN), n_codes - 1, x)
-        return np.where(np.isnan(x), coding["missing"][at], x)
+    def replace(x: Tensor, at: Any) -> Tensor:
+        xp, n_codes = namespace(x), coding["n_codes"][at]
+        unseen = xp.constant(n_codes > 0) & (x == UNSEEN)
+        x = xp.where(unseen, xp.constant(n_codes - 1.0), x)
+        return xp.where(xp.isnan(x), xp.constant(coding["missing"][at]), x)
 
     return _entrywise(matrix, replace)
 
 
 def linear_input(matrix: Any, coding: Coding) -> Any:
     """Turn ``tree_input`` into clipped numbers, followed by an indicator per code."""
-
-    def clip(x: Array, at: Any) -> Array:
-        low, high = coding["low"][at], coding["high"][at]
-        x = np.where(np.isnan(x), coding["centre"][at], x)
-        # Zero stays zero, so that a sparse matrix stays sparse.
-        return x.clip(low, high) - np.clip(0, low, high)
-
-    numbers, n_codes = _entrywise(matrix, clip), coding["n_codes"]
+    numbers, n_codes = _clipped(matrix, coding), coding["n_codes"]
     if not n_codes.any():
         return numbers
-    at = np.flatnonzero(n_codes)
-    codes = (matrix[:, at] + (n_codes.cumsum() - n_codes)[at]).astype(np.intp).ravel()
+    codes = _indicated(matrix, n_codes)
     indicators = sparse.csr_array(
-        (np.ones(len(codes)), codes, np.arange(0, len(codes) + 1, len(at))),
+        (
+            np.ones(codes.size),
+            codes.ravel(),
+            np.arange(0, codes.size + 1, codes.shape[1]),
+        ),
         shape=(len(matrix), n_codes.sum()),
     )
     return sparse.hstack([sparse.csr_array(numbers), indicators], "csr")
+
+
+def linear_margins(matrix: Any, coding: Coding, coef: Array) -> Tensor:
+    """Return ``linear_input(matrix, coding) @ coef`` without making the indicators."""
+    numbers, n_codes = _clipped(matrix, coding), coding["n_codes"]
+    if sparse.issparse(matrix):
+        return numbers @ coef
+    xp = namespace(matrix)
+    margins = xp.linear(numbers, coef[: len(n_codes)].T)
+    if n_codes.any():
+        by_code = xp.lookup(coef[len(n_codes) :], _indicated(matrix, n_codes))
+        margins += xp.sum(by_code, axis=1)
+    return margins
 
 
 def source_columns(coding: Coding) -> Array:
     """Return the column that each column of ``linear_input`` comes from."""
     columns = np.arange(len(coding["n_codes"]))
     return np.append(columns, columns.repeat(coding["n_codes"]))
+
+
+def _clipped(matrix: Any, coding: Coding) -> Any:
+    def clip(x: Tensor, at: Any) -> Tensor:
+        xp, low, high = namespace(x), coding["low"][at], coding["high"][at]
+        x = xp.where(xp.isnan(x), xp.constant(coding["centre"][at]), x)
+        x = xp.minimum(xp.maximum(x, xp.constant(low)), xp.constant(high))
+        # Zero stays zero, so that a sparse matrix stays sparse.
+        return x - xp.constant(np.clip(0, low, high))
+
+    return _entrywise(matrix, clip)
+
+
+def _indicated(matrix: Tensor, n_codes: Array) -> Tensor:
+    """Return which indicator each categorical entry sets."""
+    xp, at = namespace(matrix), np.flatnonzero(n_codes)
+    codes = xp.astype(xp.take(matrix, xp.constant(at), axis=1), xp.int64)
+    return codes + xp.constant((n_codes.cumsum() - n_codes)[at])
 
 
 def _entrywise(matrix: Any, function: Any) -> Any:

@@ -11,13 +11,13 @@ from .._data import (
     Array,
     Layout,
     Sample,
-    Scores,
+    Tensor,
     check_seed,
     encode_features,
+    namespace,
     read_layout,
-    softmax_inplace,
 )
-from .._estimator import fit_nested, predict_nested, predict_sample
+from .._estimator import Block, fit_nested, predict_sample
 from .._folds import share_rows
 from .._solvers._boosting import import_lightgbm, tree_margins
 from .._solvers._corrections import (
@@ -26,7 +26,13 @@ from .._solvers._corrections import (
     as_logits,
     as_margin,
 )
-from .._solvers._feature_matrix import fit_coding, linear_input, tree_input, with_logits
+from .._solvers._feature_matrix import (
+    fit_coding,
+    linear_input,
+    linear_margins,
+    tree_input,
+    with_logits,
+)
 from ._base import BaseCalibrator, check_map
 from ._stacking import StackedCalibration
 
@@ -189,22 +195,27 @@ class Multicalibration(BaseCalibrator):
         gains = correction.gains[: len(names)]
         self.column_importances_ = pd.Series(gains / (gains.sum() or 1), names)
 
-    def _apply(self, block: Scores, features: Any) -> Array:
+    def _apply(self, block: Block, features: Any) -> Tensor:
         if self._layout is None:
-            return predict_nested(self.init_, block, features)
+            return block.output(self.init_, features)
         if features is None:
             raise ValueError(
                 "This Multicalibration was fitted with features, and needs them to "
                 "predict. Pass features=; inside a search or a pipeline, turn on "
                 "scikit-learn's metadata routing or use RecalibratedClassifier."
             )
-        values = encode_features(features, self._layout)
-        margin = as_margin(np.log(predict_nested(self.init_, block, features)))
+        xp, start = block.xp, block.after(self.init_, features)
+        margin = xp.with_features(
+            self._corrected, as_margin(start.logits()), features, self._layout
+        )
+        return xp.softmax(as_logits(margin))
+
+    def _corrected(self, margin: Tensor, values: Any) -> Tensor:
         matrix = tree_input(with_logits(values, margin), self._coding)
-        margin += linear_input(matrix, self._coding) @ self._coef + self._intercept
+        margin = margin + linear_margins(matrix, self._coding, self._coef)
         if self._trees:
-            margin += self._tree_weight * tree_margins(self._trees, matrix)
-        return softmax_inplace(as_logits(margin))
+            margin += float(self._tree_weight) * tree_margins(matrix, self._trees)
+        return margin + namespace(margin).constant(self._intercept)
 
 
 def _check_size(layout: Layout, n_classes: int) -> None:

@@ -1,0 +1,81 @@
+"""What a fitted estimator reads, and made-up rows of it to check an export on."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from .._data import Array
+from .._estimator import ProbabilityEstimator, inner_estimators, is_map
+
+N_ROWS = 200
+# A graph works on all its rows at once, so checks feed it this many entries at a time.
+MAX_ENTRIES = 2**18
+
+
+def first_maps(fitted: Any) -> list[Any]:
+    """Return the maps that read an estimator's ``X``; none if a model reads it."""
+    first = inner_estimators(fitted)[0]
+    if is_map(first):
+        return [first]
+    if not isinstance(first, ProbabilityEstimator):
+        return []
+    members = getattr(first, "estimators_", None) or [first.estimator_]
+    return [each for member in members for each in first_maps(member)]
+
+
+def made_up_scores(reader: Any, shape: tuple[int, ...]) -> Array:
+    """Draw scores of every sharpness, some with ties or with impossible classes."""
+    generator, n_classes = np.random.default_rng(0), len(reader.classes_)
+    n_rows = max(min(N_ROWS, MAX_ENTRIES // n_classes), 8)
+    logits = generator.normal(size=(n_rows, n_classes))
+    logits *= np.geomspace(0.3, 10, n_rows)[:, None]
+    logits[::4] = logits[::4].round()
+    masked = logits[::7, 1:]
+    masked[generator.random(masked.shape) < 0.5] = -np.inf
+    scores = logits if reader.input_type_ == "logits" else softmax(logits, axis=1)
+    if shape == (n_classes,):
+        return scores
+    second = scores[:, 1] - scores[:, 0] if scores is logits else scores[:, 1]
+    return second.reshape(-1, *shape)
+
+
+def made_up_groups(groups: Array) -> Array:
+    """Return each group once, with a column for each part of its name."""
+    table = pd.DataFrame(groups.tolist())
+    rows = table.to_numpy(object if len(set(table.dtypes)) > 1 else None)
+    return rows[:, 0] if rows.shape[1] == 1 else rows
+
+
+def made_up_features(fitted: Any) -> Any:
+    """Draw features in the ranges and categories of the fit, or None if it had none."""
+    generator = np.random.default_rng(0)
+    for each in _maps_within(fitted):
+        if (layout := getattr(each, "_layout", None)) is None:
+            continue
+        columns = {f"unused {at}": np.zeros(N_ROWS) for at in range(layout["width"])}
+        table, names = pd.DataFrame(columns), list(columns)
+        low, high = each._coding["low"], each._coding["high"]
+        for n, (at, categories) in enumerate(
+            zip(layout["positions"], layout["categories"], strict=True)
+        ):
+            names[at] = layout["names"][n]
+            table.isetitem(
+                at,
+                generator.choice(categories, N_ROWS)
+                if categories
+                else generator.uniform(low[n], high[n], N_ROWS),
+            )
+        return table.set_axis(names if layout["named"] else range(len(names)), axis=1)
+    return None
+
+
+def _maps_within(fitted: Any) -> Iterator[Any]:
+    """Yield a fitted map, and the fitted maps at any depth in it."""
+    yield fitted
+    for name, value in vars(fitted).items():
+        for each in value if isinstance(value, list) else [value]:
+            if name.endswith("_") and is_map(each):
+                yield from _maps_within(each)

@@ -1,0 +1,81 @@
+"""The operations on the arrays of a graph that is being traced."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ndonnx as ndx
+import spox.opset.ai.onnx.v21 as op
+
+from .._data import (
+    Array,
+    Layout,
+    Namespace,
+    Tensor,
+    library_namespace,
+)
+
+
+def refusal(name: str, mend: str) -> ValueError:
+    """Build the error for what has no graph."""
+    return ValueError(f"{name} cannot be exported to ONNX. {mend}")
+
+
+class GraphNamespace(Namespace):
+    """ONNX's own operators, where ndonnx would write several nodes or a branch.
+
+    One row through ONNX Runtime takes about the same time for every node.
+    """
+
+    def through_numpy(
+        self, name: str, function: Callable[[Array], Array], x: Tensor
+    ) -> Tensor:
+        raise refusal(
+            name,
+            "It is Python code. Use skcal's own maps and utilities, or to_table for "
+            "two classes.",
+        )
+
+    def with_features(
+        self,
+        change: Callable[[Tensor, Any], Tensor],
+        x: Tensor,
+        features: Any,
+        layout: Layout,
+    ) -> Tensor:
+        return change(x, features.encoded(layout))
+
+    def full_like(self, x: Tensor, fill: float) -> Tensor:
+        # ndonnx forgets the number of columns.
+        return ndx.reshape(ndx.full_like(x, fill), (-1, *x.shape[1:]))
+
+    def zeros_like(self, x: Tensor) -> Tensor:
+        return self.full_like(x, 0.0)
+
+    def softmax(self, x: Tensor) -> Tensor:
+        return ndx.asarray(op.softmax(x.unwrap_spox(), axis=1))
+
+    def row_max(self, x: Tensor) -> Tensor:
+        return ndx.asarray(op.reduce_max(x.unwrap_spox(), op.const([1])))
+
+    def row_min(self, x: Tensor) -> Tensor:
+        """Return the smallest entry of each row, as a column."""
+        return ndx.asarray(op.reduce_min(x.unwrap_spox(), op.const([1])))
+
+    def matmul(self, left: Tensor, right: Tensor) -> Tensor:
+        return ndx.asarray(op.matmul(left.unwrap_spox(), right.unwrap_spox()))
+
+    def lookup(self, table: Array, index: Tensor) -> Tensor:
+        return ndx.asarray(
+            op.gather(self.constant(table).unwrap_spox(), index.unwrap_spox())
+        )
+
+    def blend(self, weights: Array, parts: Sequence[Tensor]) -> Tensor:
+        if len(parts) < 3:
+            return super().blend(weights, parts)
+        shape = -1, len(parts), parts[0].shape[1]
+        stacked = ndx.reshape(ndx.concat(list(parts), axis=1), shape)
+        return ndx.sum(stacked * self.constant(weights[:, None]), axis=1)
+
+
+GRAPH = GraphNamespace(ndx, None)
+library_namespace.register(ndx.Array, lambda array: GRAPH)

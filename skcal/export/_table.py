@@ -1,0 +1,199 @@
+"""A binary map as a table of score ranges."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.utils.validation import check_is_fitted
+
+from .._data import ENTRY_TOLERANCE, Array, NumPyNamespace, check_number, check_scores
+from .._estimator import (
+    Block,
+    is_map,
+    predict_with,
+    uses_features,
+)
+from ._examples import first_maps
+
+# About what a spreadsheet holds.
+MAX_ROWS = 1_000_000
+MAX_SCORES = 10 * MAX_ROWS
+# In units of the tolerance: how far apart the probabilities of neighbouring trial
+# scores may be, and those of one row of the table. STEP + BAND / 2 stays below 1.
+STEP, BAND = 0.2, 1.5
+
+
+def to_table(fitted: Any, *, tolerance: float = 1e-3) -> pd.DataFrame:
+    """Tabulate a binary map, to look its probabilities up in a database or spreadsheet.
+
+    A score belongs to the one row with ``lower <= score < upper``. It is the second
+    class's probability, or its margin if the map takes logits.
+
+    Parameters
+    ----------
+    fitted : calibration map
+        A map for two classes that needs no ``features``, or a min-max blend of maps.
+    tolerance : float, default=1e-3
+        The largest error, as a share of the map's own probability. It holds for every
+        score, so small probabilities are as exact, relatively, as large ones.
+
+    Returns
+    -------
+    DataFrame
+        Sorted ranges ``lower`` and ``upper`` that cover all scores, and the
+        ``probability`` of the second class. A per-group map has such ranges for each
+        value of a further column, ``sensitive_features``.
+
+    See Also
+    --------
+    to_onnx : Any map or wrapper, as a graph.
+
+    Examples
+    --------
+    >>> from skcal import HistogramBinning
+    >>> from skcal.export import to_table
+    >>> scores = [0.1, 0.2, 0.3, 0.4, 0.6, 0.7, 0.8, 0.9]
+    >>> to_table(HistogramBinning(n_bins=2).fit(scores, [0, 1, 0, 0, 1, 0, 1, 1]))
+       lower  upper  probability
+    0    0.0  0.500         0.25
+    1    0.5  1.001         0.75
+    """
+    check_number("tolerance", tolerance, above=0, at_most=1)
+    check_is_fitted(fitted)
+    name = type(fitted).__name__
+    if not (maps := first_maps(fitted)):
+        raise TypeError(
+            f"to_table takes a map from scores to probabilities; got {name}. For a "
+            "wrapper, pass its calibrator_, or use to_onnx."
+        )
+    if len(fitted.classes_) != 2:
+        raise ValueError(
+            f"to_table takes a map for two classes; this {name} has "
+            f"{len(fitted.classes_)}. Use to_onnx."
+        )
+    if uses_features(fitted):
+        raise ValueError(
+            f"This {name} depends on features, and not on the score alone. Use to_onnx."
+        )
+    if not (is_map(fitted) and len(getattr(fitted, "groups_", ()))):
+        maps = [getattr(each, "pooled_calibrator_", each) for each in maps]
+        return _ranges(fitted, maps, tolerance)
+    tables = []
+    for group, own in zip(fitted.groups_.tolist(), fitted.calibrators_, strict=True):
+        table = _ranges(fitted, [fitted.pooled_calibrator_, own], tolerance, group)
+        tables.append(table.assign(sensitive_features=[group] * len(table)))
+        _check_size(sum(map(len, tables)), MAX_ROWS, tolerance)
+    return pd.concat(tables, ignore_index=True)
+
+
+def _ranges(
+    fitted: Any, maps: list[Any], tolerance: float, group: Any = None
+) -> pd.DataFrame:
+    is_logits = maps[0].input_type_ == "logits"
+
+    def trial(scores: Array) -> tuple[Array, Array]:
+        groups = None if group is None else [group] * len(scores)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            proba = predict_with(fitted, scores, sensitive_features=groups)
+        return proba[:, 1], _pieces(maps, scores)
+
+    scores, proba = _resolve(trial, _first_scores(is_logits), tolerance)
+    band = np.floor(np.log(proba) / (BAND * np.log1p(tolerance)))
+    starts = np.flatnonzero(np.diff(band, prepend=np.inf))
+    _check_size(len(starts), MAX_ROWS, tolerance)
+    low, high = np.minimum.reduceat(proba, starts), np.maximum.reduceat(proba, starts)
+    edges = np.append(scores[starts], np.inf if is_logits else 1 + ENTRY_TOLERANCE)
+    middle = low * np.sqrt(high / low)
+    return pd.DataFrame(
+        {"lower": edges[:-1], "upper": edges[1:], "probability": middle}
+    )
+
+
+def _first_scores(is_logits: bool) -> Array:
+    """Return a grid that is fine in the middle and in both tails."""
+    if not is_logits:
+        grid = [np.linspace(0, 1, 2**13 + 1), expit(np.linspace(-750, 40, 2**14))]
+        return np.unique(np.concatenate(grid))
+    sizes = np.append(np.geomspace(1e-9, 1e9, 2**14), np.finfo(float).max)
+    return np.concatenate([[-np.inf], -sizes[::-1], [0], sizes])
+
+
+def _resolve(
+    trial: Callable[[Array], tuple[Array, Array]], scores: Array, tolerance: float
+) -> tuple[Array, Array]:
+    """Halve each gap between scores until the map hardly moves or jumps within it."""
+    tried = np.array([scores, *trial(scores)])
+    # Neighbours that move a little lie on a slope, which the table has to follow.
+    rise = abs(np.diff(np.log(tried[1])))
+    _check_size(rise[rise < 0.1].sum() / (BAND * tolerance), MAX_ROWS, tolerance)
+    found, left, right = [tried], tried[:, :-1], tried[:, 1:]
+    while True:
+        middle = left[0] / 2 + right[0] / 2
+        moves = abs(np.log(right[1] / left[1])) > STEP * np.log1p(tolerance)
+        split = (
+            (moves | (left[2] != right[2])) & (left[0] < middle) & (middle < right[0])
+        )
+        if not split.any():
+            break
+        _check_size(
+            sum(each.shape[1] for each in found) + split.sum(), MAX_SCORES, tolerance
+        )
+        tried = np.array([middle[split], *trial(middle[split])])
+        found.append(tried)
+        left = np.hstack([left[:, split], tried])
+        right = np.hstack([tried, right[:, split]])
+    scores, proba, _ = np.hstack(found)
+    order = scores.argsort()
+    return scores[order], proba[order]
+
+
+def _check_size(size: float, limit: int, tolerance: float) -> None:
+    if size > limit:
+        raise ValueError(
+            f"At a tolerance of {tolerance:g} the table would outgrow the limit of "
+            f"about {MAX_ROWS:,} rows. Raise tolerance, or use to_onnx."
+        )
+
+
+def _pieces(maps: list[Any], scores: Array) -> Array:
+    """Label each score by the bins and patches that it falls in.
+
+    Probabilities alone would not show a narrow piece between two equal ones.
+    """
+    xp = _Watcher(len(scores))
+    block = Block(xp, check_scores(scores, maps[0].input_type_))
+    with np.errstate(divide="ignore", over="ignore"):
+        for each in maps:
+            block.output(each)
+    return xp.pieces
+
+
+class _Watcher(NumPyNamespace):
+    """NumPy's operations, which keep a checksum of the choices made for each row."""
+
+    def __init__(self, n_rows: int) -> None:
+        super().__init__(np, "cpu")
+        self.pieces, self.generator = np.zeros(n_rows), np.random.default_rng(0)
+
+    def between(self, x: Array, low: float, high: float) -> Array:
+        self._note(x > low, x < high)
+        return super().between(x, low, high)
+
+    def row_dots(self, x: Array, factors: Array) -> Array:
+        # A predicted utility turns where the class that pays more changes.
+        self._note(factors[:, 1] > factors[:, 0])
+        return super().row_dots(x, factors)
+
+    def find_rows(self, table: Array, codes: Array) -> Array:
+        for known, code in zip(table.reshape(len(table), -1).T, codes.T, strict=True):
+            known = np.sort(known)
+            self._note(known.searchsorted(code), known.searchsorted(code, "right"))
+        return super().find_rows(table, codes)
+
+    def _note(self, *choices: Array) -> None:
+        for choice in choices:
+            self.pieces += self.generator.integers(1, 2**20) * choice.ravel()
