@@ -1,6 +1,6 @@
 """The base class of calibration maps."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -185,6 +185,13 @@ class BaseCalibrator(ProbabilityEstimator):
 
     def _weighted_problem(self, sample: Sample) -> WeightedProblem | None:
         """Pose the fit for many weightings of ``sample``, if the map can."""
+        return None
+
+    def _cross_fitted(self, sample: Sample) -> Callable[[Any, Array], Array] | None:
+        """Prepare fits of a map too flexible to be judged by its training losses.
+
+        The result fits a copy of the map to weights, and returns out-of-fold output.
+        """
         return None
 
     def _warn_of_bounds(self) -> None:

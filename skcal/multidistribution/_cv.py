@@ -2,7 +2,6 @@
 
 import warnings
 from copy import copy
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +9,12 @@ from sklearn.base import clone
 
 from .._data import Array, Rows, check_number, encode_labels, to_numpy
 from .._estimator import atomic_fit, final_step, model_input, run_parallel
-from .._folds import Split, feature_keys, share_rows
-from .._solvers._score_keys import loss_keys
+from .._folds import Split
 from ..ambiguity import AmbiguitySet, ChiSquareBall, Simplex
 from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator
 from ..losses import get_loss
 from ._estimator import MinMaxEstimator, warnings_once
-from ._learners import MapLearner
 from ._selection import HeldOutLosses, choose_candidate
 from ._training import Training, blended_proba
 
@@ -47,6 +44,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         The loss to fit and to compare.
     objective : {"risk", "regret"}, default="risk"
         With regret, each group's baseline is also subtracted from its held-out loss.
+    baseline : {"fit", "held_out"}, default="fit"
+        What regret is measured from. ``"held_out"`` is recommended.
     over : {"groups", "classes", "rows"}, default="groups"
         What is reweighted. Classes are compared by the worst class. Rows are compared
         by the worst group, so they need groups too.
@@ -98,6 +97,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         caution: float = 0.45,
         loss: str = "log",
         objective: str = "risk",
+        baseline: str = "fit",
         over: str = "groups",
         sensitive_column: Any = None,
         weight_type: str = "auto",
@@ -112,6 +112,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         self.caution = caution
         self.loss = loss
         self.objective = objective
+        self.baseline = baseline
         self.over = over
         self.sensitive_column = sensitive_column
         self.weight_type = weight_type
@@ -167,7 +168,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
             "classes" if self.over == "classes" else "groups"
         )
         assert codes is not None
-        folds = self._folds(training, codes)
+        learner = training.learner
+        folds = learner.folds(self.cv, codes, training.rows.reweighted(learner.weight))
 
         held_out = HeldOutLosses(len(candidates), len(names))
         if len(names) > 1 or self.over == "rows":
@@ -191,19 +193,6 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
 
     def _needs_groups(self) -> bool:
         return self.over != "classes"
-
-    def _folds(self, training: Training, codes: Array) -> list[Split]:
-        learner = training.learner
-        rows = training.rows.reweighted(learner.weight)
-        keys = (
-            partial(loss_keys, learner.sample)
-            if isinstance(learner, MapLearner)
-            else partial(feature_keys, rows)
-        )
-        strata = np.unique(
-            codes * len(learner.classes) + learner.y, return_inverse=True
-        )[1]
-        return share_rows(rows, self.cv, keys, strata)
 
     def _cross_validate(
         self,
@@ -266,7 +255,7 @@ def _score_fold(
         warnings.simplefilter("always")
         training = Training(estimator, train, loss, is_fold=True)
         game = training.game(
-            groups, None if over_rows else train_codes, settings.objective, 1
+            groups, None if over_rows else train_codes, settings._regret_baseline(), 1
         )
         classes = training.learner.classes
         test = rows.reweighted(test_weight)
@@ -274,15 +263,15 @@ def _score_fold(
         # No candidate can predict a class that the fold lacks, so it cannot rank them.
         known = np.isin(test.y, classes)
         y_test = encode_labels(test.y[known], classes)
-        row_losses = []
+        row_losses, tol = [], max(settings.tol, training.learner.resolution)
         for candidate in candidates:
             saddle = game.play(
                 candidate._for_groups(groups),
-                settings.tol,
+                tol,
                 settings.max_iter,
                 certify=False,
             )
-            saddle.warn_if_unfinished(settings.tol)
+            saddle.warn_if_unfinished(tol)
             members = training.estimators(saddle.blend)
             proba = to_numpy(
                 blended_proba(

@@ -39,6 +39,8 @@ from ..ambiguity import AmbiguitySet, Simplex
 from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator
 from ..losses import get_loss
+from ._baselines import BASELINES, warn_of_memorising, warn_of_small_groups
+from ._learners import CrossFittedLearner
 from ._training import Training, blended_proba, check_estimator
 
 FEW_ROWS_PER_CLASS = 100
@@ -52,6 +54,7 @@ class MinMaxEstimator(ProbabilityEstimator):
     estimator: Any
     loss: str
     objective: str
+    baseline: str
     over: str
     sensitive_column: Any
     tol: float
@@ -88,6 +91,7 @@ class MinMaxEstimator(ProbabilityEstimator):
         check_estimator(self.estimator)
         get_loss(self.loss)
         check_option("objective", self.objective, ("risk", "regret"))
+        check_option("baseline", self.baseline, BASELINES)
         check_option("over", self.over, ("groups", "classes", "rows"))
         check_number("tol", self.tol, above=0)
         check_integer("max_iter", self.max_iter, at_least=1)
@@ -97,6 +101,9 @@ class MinMaxEstimator(ProbabilityEstimator):
                 f"objective='regret' needs over='groups': fitted by itself, each of "
                 f"the {self.over} has one label and no loss. Use objective='risk'."
             )
+
+    def _regret_baseline(self) -> str | None:
+        return self.baseline if self.objective == "regret" else None
 
     def _reads_scores(self) -> bool:
         return reads_scores(self.estimator)
@@ -169,10 +176,11 @@ class MinMaxEstimator(ProbabilityEstimator):
         learner = training.learner
         groups, codes = training.groups(self.over)
         ambiguity = self._check_set(ambiguity, groups)
+        tol = max(self.tol, learner.resolution)
         with warnings_once() as caught:
-            game = training.game(groups, codes, self.objective, self.n_jobs)
-            saddle = game.play(ambiguity, self.tol, self.max_iter, verbose=self.verbose)
-            saddle = game.sharpen(saddle, ambiguity, self.tol, self.max_iter)
+            game = training.game(groups, codes, self._regret_baseline(), self.n_jobs)
+            saddle = game.play(ambiguity, tol, self.max_iter, verbose=self.verbose)
+            saddle = game.sharpen(saddle, ambiguity, tol, self.max_iter)
         self.estimators_ = training.estimators(saddle.blend)
         self.estimator_weights_ = saddle.blend.mix
         self.classes_ = learner.classes
@@ -192,6 +200,9 @@ class MinMaxEstimator(ProbabilityEstimator):
             self.group_losses_ - game.baselines, game.shares
         )
         upper = self.worst_case_loss_ + saddle.blend.penalty
+        if isinstance(learner, CrossFittedLearner):
+            # Its entropy is out of fold, so the worst case must be too.
+            upper = saddle.blend.bound
         self.duality_gap_ = max(upper - saddle.entropy, 0.0)
         self.certified_ = bool(
             learner.exact
@@ -207,7 +218,11 @@ class MinMaxEstimator(ProbabilityEstimator):
             size / (saddle.weights**2 / game.shares).sum()
         )
         self.n_iter_ = saddle.n_fits
-        saddle.warn_if_unfinished(self.tol)
+        saddle.warn_if_unfinished(tol)
+        if self._regret_baseline() == "fit":
+            warn_of_small_groups(learner, groups, size * game.shares)
+        if len(groups) > 1:
+            warn_of_memorising(learner, losses)
         last = final_step(self.estimators_[self.estimator_weights_.argmax()])
         if isinstance(last, BaseCalibrator):
             last._warn_of_bounds()
@@ -270,6 +285,11 @@ class MultiDistributionCalibrator(MinMaxEstimator):
     objective : {"risk", "regret"}, default="risk"
         Regret subtracts from each group the loss of ``estimator`` fitted to that group
         alone, so that a group does not count as worst merely for being noisy.
+    baseline : {"fit", "held_out"}, default="fit"
+        How regret finds that loss. ``"fit"`` takes the training loss of the group's own
+        fit, which flatters a small group, and warns of one. ``"held_out"``, which is
+        recommended, takes the pooled fit's loss less what the group gains out of fold
+        from its own fit, beyond one standard error.
     over : {"groups", "classes", "rows"}, default="groups"
         What is reweighted. Classes guard against label shift, and rows against any
         shift within ``ambiguity``; neither uses group membership.
@@ -341,6 +361,7 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         ambiguity: AmbiguitySet | None = None,
         loss: str = "log",
         objective: str = "risk",
+        baseline: str = "fit",
         over: str = "groups",
         sensitive_column: Any = None,
         weight_type: str = "auto",
@@ -353,6 +374,7 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         self.ambiguity = ambiguity
         self.loss = loss
         self.objective = objective
+        self.baseline = baseline
         self.over = over
         self.sensitive_column = sensitive_column
         self.weight_type = weight_type

@@ -1,6 +1,7 @@
 """The learner's side of the game: a fit to the same rows for any row weights."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
@@ -23,11 +24,15 @@ from .._estimator import (
     predict_sample,
     unrouted,
 )
-from .._folds import fit_model
+from .._folds import Split, feature_keys, fit_model, share_rows
+from .._solvers._score_keys import loss_keys
 from .._solvers._softmax_problem import SoftmaxProblem
 from .._solvers._weighted_problem import WeightedProblem
 from ..calibrators._base import BaseCalibrator
 from ..losses import LOG_LOSS, Loss
+
+# Out-of-fold losses differ between fits by about this over the root of the sample size.
+REFIT_NOISE = 0.15
 
 
 class Learner(ABC):
@@ -44,6 +49,8 @@ class Learner(ABC):
     exact = False
     # Whether members are arrays of parameters that can be averaged.
     merges = False
+    # The least gap that its fits can resolve.
+    resolution = 0.0
 
     @property
     def weight(self) -> Array:
@@ -61,6 +68,27 @@ class Learner(ABC):
     @abstractmethod
     def take(self, rows: Array) -> "Learner":
         """Return the learner of some of the rows."""
+
+    @abstractmethod
+    def held_out_losses(self, train_weight: Array, tested: Array) -> Array:
+        """Return ``tested`` rows' losses under a plain fit; NaN if it cannot say."""
+
+    @abstractmethod
+    def fold_keys(self) -> tuple[Array, Array]:
+        """Return the keys by which the rows are dealt to folds."""
+
+    @abstractmethod
+    def n_parameters(self) -> int:
+        """Count the parameters that a linear fit of this kind would have."""
+
+    def folds(self, cv: Any, codes: Array, rows: Rows | None = None) -> list[Split]:
+        """Make folds stratified by group and class; a splitter sees ``rows``."""
+        strata = np.unique(codes * len(self.classes) + self.y, return_inverse=True)[1]
+        return share_rows(rows or self.rows, cv, self.fold_keys, strata)
+
+    def plain_fit(self) -> Any:
+        """Return an estimator fitted to the rows' own weights."""
+        return self.fitted_estimator(self.fit(self.weight))
 
     def penalty(self, member: Any) -> float:
         """Return the part of the fit's objective that is not loss, where known."""
@@ -99,6 +127,50 @@ class MapLearner(Learner):
 
     def take(self, rows: Array) -> Learner:
         return map_learner(self.reader, self.sample.take(rows), self.loss)
+
+    def held_out_losses(self, train_weight: Array, tested: Array) -> Array:
+        test = self.sample.take(tested)
+        return self.loss(predict_sample(self._fit_part(train_weight), test), test.y)
+
+    def fold_keys(self) -> tuple[Array, Array]:
+        return loss_keys(self.sample)
+
+    def n_parameters(self) -> int:
+        return 2 * (len(self.classes) - 1)
+
+    def _fit_part(self, weight: Array) -> Any:
+        part = self.sample.reweighted(weight)
+        return map_learner(self.reader, part, self.loss).plain_fit()
+
+
+class CrossFittedLearner(MapLearner):
+    """A flexible map, whose members come with their out-of-fold probabilities.
+
+    Its start and its folds stay as they are while the weights change.
+    """
+
+    def __init__(
+        self, learner: MapLearner, refit: Callable[[Any, Array], Array]
+    ) -> None:
+        super().__init__(learner.reader, learner.sample, learner.loss)
+        self.refit, self.resolution = refit, REFIT_NOISE / self.sample.size**0.5
+
+    def fit(self, weight: Array, start: Any = None) -> tuple[Any, Array]:
+        # Uneven weights hold less evidence, which the map must know to stop in time.
+        evidence = weight * (weight.sum() / (weight**2 / self.weight).sum())
+        fitted = copy(self.reader)
+        return fitted, self.loss(self.refit(fitted, evidence), self.y)
+
+    def row_losses(self, member: tuple[Any, Array]) -> Array:
+        return member[1]
+
+    def fitted_estimator(self, member: tuple[Any, Array]) -> Any:
+        return member[0]
+
+    def _fit_part(self, weight: Array) -> Any:
+        fitted = copy(self.reader)
+        self.refit(fitted, weight)
+        return fitted
 
 
 class _ParametricMapLearner(MapLearner):
@@ -141,6 +213,8 @@ def map_learner(reader: BaseCalibrator, sample: Sample, loss: Loss) -> MapLearne
     """Return the fastest learner that a map supports."""
     reader._format_version = FORMAT_VERSION
     learner, poser = MapLearner(reader, sample, loss), copy(reader)
+    if (refit := poser._cross_fitted(sample)) is not None:
+        return CrossFittedLearner(learner, refit)
     problem = poser._weighted_problem(sample)
     if problem is None:
         return learner
@@ -175,6 +249,24 @@ class ModelLearner(Learner):
 
     def take(self, rows: Array) -> Learner:
         return type(self)(self.estimator, self.rows.take(rows), self.loss)
+
+    def held_out_losses(self, train_weight: Array, tested: Array) -> Array:
+        train, test = self.rows.reweighted(train_weight), self.rows.take(tested)
+        part = type(self)(self.estimator, train, self.loss)
+        if len(part.classes) == 1:
+            return np.full(len(test), np.nan)
+        X = model_input(self.estimator, test, train)
+        features = test.fit_arguments.get("features")
+        proba = member_proba(part.plain_fit(), X, self.classes, features)
+        known = np.isin(test.y, part.classes)
+        return np.where(known, self.loss(proba, self.y[tested]), np.nan)
+
+    def fold_keys(self) -> tuple[Array, Array]:
+        return feature_keys(self.rows)
+
+    def n_parameters(self) -> int:
+        n_columns = (*getattr(self.X, "shape", ()), 1, 1)[1]
+        return (n_columns + 1) * (len(self.classes) - 1)
 
     def own_loss(self) -> float:
         # Most classifiers refuse a single class, which a constant predicts perfectly.

@@ -15,7 +15,6 @@ from .._data import (
     Rows,
     Tensor,
     namespace,
-    rows_by_group,
 )
 from .._estimator import (
     final_step,
@@ -23,12 +22,12 @@ from .._estimator import (
     is_plain,
     model_input,
     routing_enabled,
-    run_parallel,
     unrouted,
     weight_keyword,
 )
 from ..calibrators._base import check_map
 from ..losses import Loss
+from ._baselines import baselines
 from ._game import Blend, Game
 from ._learners import Learner, ModelLearner, map_learner, member_proba
 from ._logistic import LogisticLearner, is_ridge_logistic
@@ -111,17 +110,17 @@ class Training:
         return self.rows.populations()
 
     def game(
-        self, groups: Array, codes: Array | None, objective: str, n_jobs: int | None
+        self,
+        groups: Array,
+        codes: Array | None,
+        baseline: str | None,
+        n_jobs: int | None,
     ) -> Game:
-        """Set up the game; for regret, fit each group by itself first."""
-        if objective == "risk" or codes is None:
+        """Set up the game; risk has no baseline."""
+        if baseline is None or codes is None:
             return Game(self.learner, codes, np.zeros(len(groups)))
-        tasks = [
-            (self.learner.take(rows), group)
-            for group, rows in zip(groups.tolist(), rows_by_group(codes), strict=True)
-        ]
-        baselines = run_parallel(_own_loss, tasks, n_jobs)
-        return Game(self.learner, codes, np.array(baselines))
+        losses = baselines(self.learner, baseline, groups, codes, n_jobs)
+        return Game(self.learner, codes, losses)
 
     def estimators(self, blend: Blend) -> list[Any]:
         """Return the blend's members as estimators that take the caller's ``X``."""
@@ -143,17 +142,6 @@ def _fit_head(head: Pipeline, X: Any, labels: Array, weight: Array) -> Any:
         return head.fit_transform(X, labels, sample_weight=weight)
     with unrouted():
         return head.fit_transform(X, labels)
-
-
-def _own_loss(learner: Learner, group: Any) -> float:
-    try:
-        return learner.own_loss()
-    except ValueError as error:
-        raise ValueError(
-            f"objective='regret' fits each group by itself, which failed for group "
-            f"{group!r} with {len(learner.y)} row(s): {error} Merge small groups, or "
-            "use objective='risk'."
-        ) from error
 
 
 def blended_proba(

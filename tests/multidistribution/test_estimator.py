@@ -336,6 +336,7 @@ def test_inside_a_wrapper_and_a_search(sites):
 
 @pytest.mark.parametrize("objective", ["risk", "regret"])
 @pytest.mark.parametrize("estimator", [VectorScaling(), LogisticRegression()], ids=str)
+@pytest.mark.filterwarnings("ignore:Group 4 has")
 def test_groups_of_one_row_or_one_class(sites, estimator, objective):
     proba, y, group = sites(300)
     group[np.flatnonzero(y == 1)[:20]] = 3

@@ -1,0 +1,132 @@
+"""What regret is measured from, and whether training losses mean anything at all."""
+
+import warnings
+
+import numpy as np
+
+from .._data import Array, rows_by_group
+from .._estimator import run_parallel
+from .._folds import Split
+from ._learners import Learner, ModelLearner
+
+BASELINES = ("fit", "held_out")
+N_FOLDS = 3
+# In a group's own fit, all other rows together count as this many. So many of them at
+# most are read, which keeps the fits to small groups quick.
+OTHER_ROWS, OTHER_ROWS_READ = 300, 2000
+# Fewer held-out rows than this cannot show even their own noise.
+FEWEST_ROWS = 20
+# A fit to n rows understates its loss by about 1 / 2n per parameter.
+SMALL_GROUP, ROWS_PER_PARAMETER = 100, 25
+# A model memorises if its held-out loss is clearly above twice its training loss.
+MEMORISED_RATIO, MEMORISED_GAP = 2, 0.03
+
+
+def baselines(
+    learner: Learner, kind: str, groups: Array, codes: Array, n_jobs: int | None
+) -> Array:
+    """Return the loss that each group could have had from a fit of its own."""
+    members = rows_by_group(codes)
+    if kind == "fit":
+        tasks = [
+            (learner.take(rows), group)
+            for group, rows in zip(groups.tolist(), members, strict=True)
+        ]
+        return np.array(run_parallel(_own_loss, tasks, n_jobs))
+
+    weight = learner.weight
+    pooled = learner.row_losses(learner.fit(weight))
+    losses = np.bincount(codes, weight * pooled) / np.bincount(codes, weight)
+    if len(groups) == 1:
+        return losses
+    folds = learner.folds(N_FOLDS, codes)
+    held_out = [learner.held_out_losses(train, test > 0) for train, test in folds]
+    order = np.lexsort((learner.fold_keys()[0], learner.y))
+    tasks = [(learner, rows, order, folds, held_out) for rows in members]
+    return losses - np.array(run_parallel(_sure_gain, tasks, n_jobs))
+
+
+def _own_loss(learner: Learner, group: object) -> float:
+    try:
+        return learner.own_loss()
+    except ValueError as error:
+        raise ValueError(
+            f"objective='regret' fits each group by itself, which failed for group "
+            f"{group!r} with {len(learner.y)} row(s): {error} Use baseline='held_out', "
+            "or merge small groups."
+        ) from error
+
+
+def _sure_gain(
+    learner: Learner, rows: Array, order: Array, folds: list[Split], pooled: list[Array]
+) -> float:
+    """Return a group's held-out gain from its own fit, less one standard error."""
+    weight = learner.weight
+    own = np.zeros(len(weight), dtype=bool)
+    own[rows] = True
+    if weight[own].sum() < FEWEST_ROWS:
+        return 0.0
+    others = order[~own[order]]
+    others = others[:: -(-len(others) // OTHER_ROWS_READ)]
+    factor = own.astype(float)
+    factor[others] = min(OTHER_ROWS, weight[~own].sum()) / weight[others].sum()
+    gains, held = np.zeros((2, len(weight)))
+    for (train, test), before in zip(folds, pooled, strict=True):
+        if (tested := own & (test > 0)).any():
+            after = learner.held_out_losses(train * factor, tested)
+            gains[tested] += test[tested] * np.nan_to_num(before[own[test > 0]] - after)
+            held[tested] += test[tested]
+    mean, error = _mean_and_error(learner, gains / np.where(held, held, 1), held)
+    return max(mean - error, 0.0)
+
+
+def _mean_and_error(
+    learner: Learner, values: Array, weight: Array
+) -> tuple[float, float]:
+    rows, values = learner.rows.reweighted(weight), values[weight > 0]
+    mean = np.average(values, weights=rows.weight)
+    variance = np.average((values - mean) ** 2, weights=rows.weight)
+    size = rows.evidence((values, np.zeros(len(rows)))).sum()
+    return float(mean), float(np.sqrt(variance / size))
+
+
+def warn_of_small_groups(learner: Learner, groups: Array, sizes: Array) -> None:
+    """Warn if a fit to the smallest group alone would mostly measure its luck."""
+    needed = max(SMALL_GROUP, ROWS_PER_PARAMETER * learner.n_parameters())
+    if len(groups) > 1 and round(sizes.min()) < needed:
+        smallest = groups.tolist()[sizes.argmin()]
+        warnings.warn(
+            f"Group {smallest!r} has {sizes.min():.0f} row(s), "
+            f"and baseline='fit' needs about {needed:,}. A small group's own fit "
+            "overfits, which inflates its regret and draws the weight to it. Use "
+            "baseline='held_out'.",
+            UserWarning,
+            stacklevel=5,
+        )
+
+
+def warn_of_memorising(learner: Learner, losses: Array) -> None:
+    """Warn if a whole model, whose training rows have these losses, memorises them."""
+    if not isinstance(learner, ModelLearner):
+        return
+    for train, test in learner.folds(5, np.zeros_like(learner.y))[:1]:
+        if test.sum() < FEWEST_ROWS:
+            return
+        held_out = np.zeros(len(test))
+        with warnings.catch_warnings():
+            # The game's own fits have raised them already.
+            warnings.simplefilter("ignore")
+            held_out[test > 0] = np.nan_to_num(learner.held_out_losses(train, test > 0))
+        seen, unseen = (np.average(each, weights=test) for each in (losses, held_out))
+        # A few confident mistakes must neither decide this nor drown it in noise.
+        gap, error = _mean_and_error(learner, np.minimum(held_out - losses, 3), test)
+        if unseen > MEMORISED_RATIO * seen and gap - 2 * error > MEMORISED_GAP:
+            warnings.warn(
+                f"{type(learner.estimator).__name__} memorises its rows: its loss is "
+                f"{seen:.3f} on rows that it trained on and {unseen:.3f} when they are "
+                "held out. Q* comes from training losses, so it means nothing. Use "
+                "RecalibratedClassifier(model, MultiDistributionCalibrator(map)), or "
+                "regularise the model.",
+                UserWarning,
+                stacklevel=5,
+            )
