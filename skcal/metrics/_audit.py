@@ -70,11 +70,17 @@ class _Cases(NamedTuple):
 
 
 def _told_apart(values: Array) -> list[str]:
-    """Write numbers with enough digits to show the gap between the last two."""
-    gap, size = abs(values[-1] - values[-2]), abs(values[-2:]).max()
-    if readable(values[-1]) != readable(values[-2]) or gap <= 1e-12 * size:
+    """Write numbers with enough digits to tell the last two apart, and from 1."""
+    predicted, realized = values[-2:]
+    pairs = (predicted, realized), (predicted, 1), (realized, 1)
+    hidden = [
+        abs(a - b)
+        for a, b in pairs
+        if readable(a) == readable(b) and abs(a - b) > 1e-9 * abs(a)
+    ]
+    if not hidden:
         return [readable(value) for value in values]
-    decimals = max(1 - int(np.floor(np.log10(gap))), 0)
+    decimals = max(1 - int(np.floor(np.log10(min(hidden)))), 0)
     return [f"{value + 0.0:,.{decimals}f}" for value in values]
 
 

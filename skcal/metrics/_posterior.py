@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from .._data import (
     Array,
@@ -31,10 +31,12 @@ from ..utilities._search import Finding, members, worst_members
 from ._noise import MANY_ROWS, Mistakes, null_errors, with_unseen
 from ._resampling import (
     Multiplied,
+    degrees_of_freedom,
     independent_rows,
     is_clustered,
     seeded_batches,
     under_both_readings,
+    variance_of_mean,
     warn_of_few_groups,
 )
 
@@ -48,7 +50,7 @@ class ErrorPosterior:
     error : float
         The observed error, which overstates the true one.
     draws : ndarray of shape (n_draws,)
-        Draws of the true error. A draw is 0 when noise alone explains the data.
+        Draws of the true error. Many are 0 if noise alone can explain the data.
 
     Examples
     --------
@@ -136,9 +138,9 @@ def utility_error_posterior(
     """Return an approximate posterior for a model's true calibration error.
 
     It is a Bayesian bootstrap in which each draw is corrected for the upward bias of
-    the worst-interval search, so a calibrated model's interval reaches down to 0. A
-    bootstrap sees only the mistakes that occurred, so where they are few, both tails
-    are widened for those that might have.
+    the worst-interval search, so a calibrated model's interval reaches down to 0. The
+    tails are then widened, so that intervals keep their level where the error is near
+    the noise or events are rare.
 
     Parameters
     ----------
@@ -273,32 +275,37 @@ def sample_posterior(
         tasks = [(families, worst, _Bootstrapped, sample, *each) for each in batches]
         parts = run_parallel(_factors, tasks, n_jobs, verbose, "Draws")
         factors = np.concatenate(parts)
-    draws = factors * worst.error
+    order = factors.argsort(kind="stable")
+    ordered = _widened(factors[order] * worst.error, worst, sample)
+    if Mistakes.of(worst.family, worst.locate(sample)[0], sample).are_few:
+        # The rest of the error is what a calibrated model would show too.
+        rest = worst.error - null_errors(families, sample, n_draws, seed, n_jobs)[::-1]
+        lower = slice(n_draws // 2)
+        ordered[lower] = np.minimum(ordered, rest.clip(0))[lower]
+    # Each draw keeps its rank, so that two models' draws stay paired.
+    return ErrorPosterior(worst.error, ordered[order.argsort()])
 
-    member, _ = worst.locate(sample)
-    mistakes = Mistakes.of(worst.family, member, sample)
-    if mistakes.are_few or is_clustered(sample) or np.ptp(sample.weight):
-        null = null_errors(families, sample, n_draws, seed, n_jobs, verbose)
-        draws = _widened(draws, worst.error - null[::-1], mistakes.share * member.span)
-    return ErrorPosterior(worst.error, draws)
 
+def _widened(ordered: Array, worst: Finding, sample: Sample) -> Array:
+    """Move the tails of sorted draws out to where they keep their level.
 
-def _widened(draws: Array, beyond_null: Array, step: float) -> Array:
-    """Move the tails outward, and keep each draw's rank so that pairs stay pairs.
-
-    The lower tail is no more than the part of the error that a calibrated model would
-    not show. The upper one leaves room for mistakes, each of ``step``, not yet seen.
+    The draws take the observed shape of the error for the true one, and where noise
+    has a large part in that shape they are too sure. So their spread is at least a
+    standard error plus half of what they take off the observed error.
     """
-    order = draws.argsort(kind="stable")
-    ordered, median = draws[order], np.median(draws)
-    z = ndtri((np.arange(len(draws)) + 0.5) / len(draws))
-    widened = np.empty(len(draws))
-    widened[order] = np.where(
-        z <= 0,
-        np.minimum(ordered, beyond_null.clip(0)),
-        median + with_unseen(ordered - median, z, step),
-    )
-    return widened
+    member, interval = worst.locate(sample)
+    gap = member.realize(worst.family.outcomes(sample, sample.y)) - member.predicted
+    inside = np.zeros(len(sample))
+    inside[interval.rows] = gap[interval.rows]
+    variance = variance_of_mean(np.column_stack([gap, inside]), sample).max()
+    levels, median = (np.arange(len(ordered)) + 0.5) / len(ordered), np.median(ordered)
+    z, t = ndtri(levels), stdtrit(degrees_of_freedom(sample), levels)
+    reach = abs(t) * min(np.sqrt(variance), member.span)
+    reach += abs(z) * max(worst.error - median, 0) / 2
+    reach = np.maximum(reach, abs(ordered - median))
+    mistakes = Mistakes.of(worst.family, member, sample)
+    above = with_unseen(reach, z, mistakes.share * member.span)
+    return (median + np.where(z > 0, above, -reach)).clip(0, member.span)
 
 
 class _Bootstrapped(Multiplied):
