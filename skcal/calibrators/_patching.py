@@ -17,15 +17,17 @@ from .._data import (
     check_integer,
     check_number,
     check_option,
+    namespace,
     row_blocks,
     smooth,
 )
 from .._estimator import Block, fit_nested, mapped_sample, progress
 from .._solvers._patch_updates import UPDATES, PatchedRows, two_outcomes
 from ..utilities._base import Family, Member
-from ..utilities._families import bind
+from ..utilities._families import bind, check_utility
 from ..utilities._intervals import RESOLUTION, Interval
 from ..utilities._search import Finding, recheck, worst_members
+from ..utilities._units import read_units
 from ._base import BaseCalibrator, check_map
 from ._temperature import TemperatureScaling
 
@@ -121,6 +123,9 @@ class UtilityPatching(BaseCalibrator):
     array([[0.9, 0.1]])
     """
 
+    # Files of format 1 hold no costs that vary by row.
+    _feature_columns: tuple[Any, ...] = ()
+
     def __init__(
         self,
         *,
@@ -153,6 +158,12 @@ class UtilityPatching(BaseCalibrator):
         init = TemperatureScaling() if self.init is None else self.init
         return [check_map("init", init)]
 
+    def _uses_features(self) -> bool:
+        columns = (
+            self._feature_columns or check_utility(self.utility)._feature_columns()
+        )
+        return bool(columns) or super()._uses_features()
+
     def _fit(self, sample: Sample) -> None:
         self._update = check_option("update", self.update, UPDATES)
         max_iter = check_integer("max_iter", self.max_iter, at_least=0)
@@ -161,6 +172,7 @@ class UtilityPatching(BaseCalibrator):
         if self.tol is not None:
             check_number("tol", self.tol, at_least=0)
         families = bind(self.utility, sample.classes)
+        self._feature_columns = check_utility(self.utility)._feature_columns()
         few = sum(family.size for family in families) <= SMALL_FAMILY
         proba = self._fit_start(sample)
 
@@ -250,10 +262,16 @@ class UtilityPatching(BaseCalibrator):
         xp, move = block.xp, UPDATES[self._update].move
         start = block if self.init_ is None else block.after(self.init_, features)
         proba = self._working_copy(start.proba())
+        columns = self._feature_columns
+        every = xp.constant(read_units(features, columns)) if columns else None
         for patch in self.patches_:
             (family,) = bind(patch.utility, self.classes_)
-            payoffs = family.payoffs(0, proba)
+            at = [columns.index(key) for key in family.feature_columns]
+            units = xp.take(every, xp.constant(np.array(at)), axis=1) if at else None
+            payoffs = family.payoffs(0, proba, units)
             inside = xp.between(xp.row_dots(proba, payoffs), *patch.interval)
+            if (stakes := family.stakes(units)) is not None:
+                payoffs = _per_stake(payoffs, stakes)
             proba = xp.where_rows(
                 inside, partial(move, step=patch.step), proba, payoffs
             )
@@ -264,7 +282,10 @@ def _standard_error(finding: Finding, member: Member, sample: Sample) -> float:
     """Return the noise in the mean residual, were the predictions calibrated."""
     variance = finding.family.variances(member, sample)
     # Less than one row's payoff is never evidence, however sure the predictions are.
-    total = max(float(sample.weight @ variance), (member.span / 2) ** 2)
+    span, units = member.span, finding.family.units(sample)
+    if (stakes := finding.family.stakes(units)) is not None:
+        span = float(sample.weight @ stakes[:, 0]) / sample.size
+    total = max(float(sample.weight @ variance), (span / 2) ** 2)
     return max(float(np.sqrt(total)) / sample.size, 1e-6 * member.magnitude)
 
 
@@ -285,10 +306,22 @@ def _suspects(findings: list[Finding], families: list[Family]) -> list[Finding]:
 def _interval_blocks(
     finding: Finding, interval: Interval, sample: Sample
 ) -> Iterator[tuple[Array, PatchedRows]]:
-    """Yield the rows of an interval with their probabilities, payoffs and weights."""
-    inside = np.sort(interval.rows)
+    """Yield the rows of an interval with their probabilities, payoffs and weights.
+
+    Where stakes vary, they move from the payoffs into the weights. Large and small rows
+    then shift alike, and each step lowers the loss weighted by the stakes.
+    """
+    family, inside = finding.family, np.sort(interval.rows)
+    units = family.units(sample)
     for block in row_blocks(len(inside), sample.n_classes):
         rows = inside[block]
-        proba = sample.scores.values[rows]
-        payoffs = finding.family.payoffs(finding.position, proba)
-        yield rows, (proba, payoffs, sample.weight[rows])
+        proba, weight = sample.scores.values[rows], sample.weight[rows]
+        payoffs = family.payoffs(finding.position, proba, units[rows])
+        if (stakes := family.stakes(units[rows])) is not None:
+            payoffs, weight = _per_stake(payoffs, stakes), weight * stakes[:, 0]
+        yield rows, (proba, payoffs, weight)
+
+
+def _per_stake(payoffs: Tensor, stakes: Tensor) -> Tensor:
+    # A row with nothing at stake has equal payoffs, which move nothing at any scale.
+    return payoffs / (stakes + namespace(stakes).astype(stakes == 0, stakes.dtype))

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data import Array, Sample, Tensor, row_dots
 from .._estimator import Saveable
+from ._units import read_units
 
 
 class Utility(Saveable, ABC):
@@ -16,6 +17,10 @@ class Utility(Saveable, ABC):
     @abstractmethod
     def _bind(self, classes: Array) -> list["Family"]:
         """Check the parameters against the classes and lay them out by column."""
+
+    def _feature_columns(self) -> tuple[Any, ...]:
+        """Return the columns of ``features`` on which the payoffs depend."""
+        return ()
 
 
 class Member(NamedTuple):
@@ -41,6 +46,8 @@ class Family(ABC):
     is_cost = False
     # Whether every payoff is 0 or 1.
     is_indicator = False
+    # The columns of ``features`` on which payoffs depend; their values are "units".
+    feature_columns: tuple[Any, ...] = ()
 
     @abstractmethod
     def utility(self, position: int) -> Utility:
@@ -51,15 +58,26 @@ class Family(ABC):
         """Name what one member predicts, as a noun phrase."""
 
     @abstractmethod
-    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+    def payoffs(self, position: int, proba: Tensor, units: Tensor = None) -> Tensor:
         """Return one member's payoff for each row and class; do not change it.
 
         Patches replay this, so it is written against ``namespace(proba)``.
+        ``units`` holds the same rows of ``self.units(sample)``.
         """
 
     @abstractmethod
     def evaluate(self, sample: Sample, positions: Array) -> Iterator[Member]:
         """Evaluate up to ``chunk_size(sample)`` members in one pass over the rows."""
+
+    def units(self, sample: Sample) -> Array:
+        """Return the ``(n_rows, n_feature_columns)`` values that scale the payoffs."""
+        if not self.feature_columns:
+            return np.empty((len(sample), 0))
+        return read_units(sample.table, self.feature_columns, sample.positions)
+
+    def stakes(self, units: Tensor) -> Tensor | None:
+        """Bound how far each row's payoffs lie apart, as a column, if that varies."""
+        return None
 
     def outcomes(self, sample: Sample, labels: Array) -> Array:
         """Reduce labels of shape ``(..., n_rows)`` to what payoffs depend on."""
@@ -73,12 +91,11 @@ class Family(ABC):
         """Return the variance of each row's payoff, were the predictions right."""
         if self.is_indicator:
             return np.maximum(member.predicted * (1 - member.predicted), 0)
-        variance = np.empty(len(sample))
+        variance, units = np.empty(len(sample)), self.units(sample)
         for rows in sample.scores.blocks():
             proba = sample.scores.proba(rows)
-            centred = (
-                self.payoffs(member.position, proba) - member.predicted[rows, None]
-            )
+            payoffs = self.payoffs(member.position, proba, units[rows])
+            centred = payoffs - member.predicted[rows, None]
             variance[rows] = row_dots(proba, centred**2)
         return variance
 

@@ -34,11 +34,18 @@ class Union(Utility):
         self.utilities = utilities
 
     def _bind(self, classes: Array) -> list[Family]:
+        return [family for each in self._members() for family in each._bind(classes)]
+
+    def _feature_columns(self) -> tuple[Any, ...]:
+        columns = (key for each in self._members() for key in each._feature_columns())
+        return tuple(dict.fromkeys(columns))
+
+    def _members(self) -> list[Utility]:
         if not isinstance(self.utilities, list | tuple) or not self.utilities:
             raise ValueError(
                 f"Union takes a non-empty list of utilities; got {self.utilities!r}."
             )
-        return [family for each in self.utilities for family in bind(each, classes)]
+        return [check_utility(each) for each in self.utilities]
 
 
 NAMED: dict[str, Utility] = {

@@ -62,7 +62,7 @@ class _Columns(Family):
     def describe(self, position: int) -> str:
         return f"probability (class {self.utility(position).label})"
 
-    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+    def payoffs(self, position: int, proba: Tensor, units: Tensor = None) -> Tensor:
         is_class = np.zeros(len(self.classes), dtype=bool)
         is_class[self.columns[position]] = True
         return namespace(proba).every_row(is_class, proba)
@@ -133,7 +133,7 @@ class PayoffTable(Family):
     def describe(self, position: int) -> str:
         return "payoff" if self.size == 1 else f"payoff (utility {position})"
 
-    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+    def payoffs(self, position: int, proba: Tensor, units: Tensor = None) -> Tensor:
         return namespace(proba).every_row(self.table[position], proba)
 
     def evaluate(self, sample: Sample, positions: Array) -> Iterator[Member]:
@@ -194,7 +194,7 @@ class _Function(Family):
     def describe(self, position: int) -> str:
         return "payoff"
 
-    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+    def payoffs(self, position: int, proba: Tensor, units: Tensor = None) -> Tensor:
         call = partial(call_on_proba, "The Custom function", self.function)
         return namespace(proba).through_numpy("A Custom utility", call, proba)
 

@@ -74,7 +74,7 @@ class _Top(Family):
         k = self.ks[position]
         return "top-class accuracy" if k == 1 else f"top-{k} accuracy"
 
-    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+    def payoffs(self, position: int, proba: Tensor, units: Tensor = None) -> Tensor:
         return namespace(proba).in_top(proba, int(self.ks[position]))
 
     def outcomes(self, sample: Sample, labels: Array) -> Array:
@@ -142,7 +142,7 @@ class _RankTable(PayoffTable):
     def utility(self, position: int) -> Utility:
         return Rank(self.table[position].copy())
 
-    def payoffs(self, position: int, proba: Tensor) -> Tensor:
+    def payoffs(self, position: int, proba: Tensor, units: Tensor = None) -> Tensor:
         xp = namespace(proba)
         return xp.lookup(self.table[position], xp.ranks(proba))
 

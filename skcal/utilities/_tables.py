@@ -1,11 +1,13 @@
 """Payoffs and costs as users give them, aligned with the classes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._data import Array, Tensor, namespace
+from ._layout import check_layout
 
 # Expected costs this close, relatively, differ by rounding alone.
 COST_TIE = 1e-13
@@ -41,21 +43,54 @@ def by_class(name: str, table: Any, classes: Array) -> Any:
         return table
     raise ValueError(
         f"{name} must be labelled with each class once: the classes are {wanted[:10]} "
-        f"and its labels are {labels[:10]}. Relabel or transpose it, or pass a plain "
-        "array in class order."
+        f"and its labels are {labels[:10]}. Make the classes its index, transpose it, "
+        "or pass a plain array in class order."
     )
 
 
-def check_costs(costs: Any, classes: Array) -> tuple[Array, Array]:
+def check_costs(costs: Any, classes: Array, name: str = "costs") -> tuple[Array, Array]:
     """Return the ``(n_classes, n_actions)`` cost matrix and the actions' names."""
-    matrix = finite_table("costs", by_class("costs", costs, classes))
+    check_layout(name, costs, classes)
+    matrix = finite_table(name, by_class(name, costs, classes))
     if matrix.ndim != 2 or len(matrix) != len(classes) or not matrix.size:
         raise ValueError(
-            f"costs must have shape (n_classes, n_actions), a row for each of the "
+            f"{name} must have shape (n_classes, n_actions), a row for each of the "
             f"{len(classes)} true classes; got shape {matrix.shape}. If the rows are "
             "actions, transpose it."
         )
     return matrix, np.asarray(getattr(costs, "columns", range(matrix.shape[1])))
+
+
+def check_cost_terms(
+    tables: dict[str, Any], classes: Array
+) -> tuple[list[Array], Array]:
+    """Return named cost matrices that are to be added up, and the actions' names."""
+    checked = {name: check_costs(each, classes, name) for name, each in tables.items()}
+    frames = [name for name, each in tables.items() if hasattr(each, "columns")]
+    first = (frames or list(tables))[0]
+    shape, actions = checked[first][0].shape, checked[first][1]
+    matrices = []
+    for name, (matrix, own) in checked.items():
+        if matrix.shape != shape or (name in frames and set(own) != set(actions)):
+            raise ValueError(
+                f"{name} must have the same actions as {first}, {actions.tolist()}; "
+                f"got {own.tolist()}."
+            )
+        if name in frames and own.tolist() != actions.tolist():
+            matrix = matrix[:, pd.Index(own).get_indexer(actions)]
+        matrices.append(matrix)
+    plain = [name for name in tables if name not in frames]
+    for name in frames if plain else ():
+        table = tables[name]
+        if (ordered := by_class(name, table, classes)) is not table and (
+            not ordered.index.equals(table.index)
+        ):
+            raise ValueError(
+                f"The rows of {name} are not in class order, {classes.tolist()[:10]}, "
+                f"so it is not clear how those of {plain[0]} are meant. Make it a "
+                "DataFrame with an index of class labels too."
+            )
+    return matrices, actions
 
 
 def expected_costs(proba: Array, costs: Array) -> tuple[Array, Array]:
@@ -70,9 +105,17 @@ def expected_costs(proba: Array, costs: Array) -> tuple[Array, Array]:
     return action, np.take_along_axis(expected, action[..., None], axis=-1)[..., 0]
 
 
-def cheapest_action(proba: Tensor, costs: Array) -> Tensor:
-    """Return each row's action of least expected cost; ties go to the first."""
+def cheapest_action(
+    proba: Tensor, costs: Array, rates: Iterable[Array] = (), units: Tensor = None
+) -> Tensor:
+    """Return each row's action of least expected cost; ties go to the first.
+
+    Each row adds to ``costs`` its ``units`` times their ``rates``.
+    """
     xp = namespace(proba)
-    gain = xp.linear(proba, -costs.T)
-    tied = gain + COST_TIE * xp.linear(proba, abs(costs.T)) >= xp.row_max(gain)
+    gain, magnitude = xp.linear(proba, -costs.T), xp.linear(proba, abs(costs.T))
+    for k, rate in enumerate(rates):
+        gain = gain - units[:, k : k + 1] * xp.linear(proba, rate.T)
+        magnitude = magnitude + abs(units[:, k : k + 1]) * xp.linear(proba, abs(rate.T))
+    tied = gain + COST_TIE * magnitude >= xp.row_max(gain)
     return xp.argmax(xp.astype(tied, xp.int32), axis=1)
