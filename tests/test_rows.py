@@ -146,9 +146,6 @@ class WaryMap(skcal.BaseCalibrator):
         assert not self.subjects_ & set(features[:, -1])
         return super().predict_proba(X)
 
-    def _uses_features(self):
-        return True
-
     def _fit_map(self, proba, y, sample_weight):
         pass
 

@@ -205,6 +205,9 @@ class BaseCalibrator(ProbabilityEstimator):
         return True
 
     def _uses_features(self) -> bool:
+        # Every map's fit names them, but a user's own does so for a reason.
+        if not self.fit.__module__.startswith("skcal.") and takes(self.fit, "features"):
+            return True
         return any(each._uses_features() for each in self._nested_maps())
 
     def _block_entries(self) -> int:
@@ -305,7 +308,7 @@ def check_map(name: str, calibrator: Any) -> BaseCalibrator:
             f"{calibrator!r}. Join several with ChainedCalibration, and derive your "
             "own from BaseCalibrator."
         )
-    if takes(calibrator.fit, "sensitive_features"):
+    if takes(calibrator.predict_proba, "sensitive_features"):
         raise TypeError(
             f"{type(calibrator).__name__} cannot be nested in another map or in a "
             "min-max fit, which would not pass it the groups. Make it outermost."
