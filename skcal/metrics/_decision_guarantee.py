@@ -28,6 +28,8 @@ SMALLEST_CELL = 30
 ROUNDING = 1e-7
 # The linear program has an entry per group, cell and action.
 MAX_ENTRIES = 20_000_000
+# Above this many cells times actions, it pays to drop the hopeless ones first.
+MANY_CHOICES = 10_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -283,10 +285,14 @@ class _Table:
 def _best_rule(by_rule: Array, n_cells: int) -> Array:
     """Return the chance of each action in each cell that minimises the worst cost."""
     n_groups, size = by_rule.shape
-    one_action = sparse.kron(sparse.eye(n_cells), np.ones((1, size // n_cells)))
+    kept = np.arange(size) if size <= MANY_CHOICES else _contenders(by_rule, n_cells)
+    columns = np.arange(len(kept))
+    one_action = sparse.csr_array(
+        (np.ones(len(kept)), (kept // (size // n_cells), columns))
+    )
     result = linprog(
-        np.append(np.zeros(size), 1),
-        A_ub=np.column_stack([by_rule, -np.ones(n_groups)]),
+        np.append(np.zeros(len(kept)), 1),
+        A_ub=sparse.csr_array(np.column_stack([by_rule[:, kept], -np.ones(n_groups)])),
         b_ub=np.zeros(n_groups),
         A_eq=sparse.hstack([one_action, sparse.csr_array((n_cells, 1))]),
         b_eq=np.ones(n_cells),
@@ -296,7 +302,16 @@ def _best_rule(by_rule: Array, n_cells: int) -> Array:
             f"The linear program for the best rule failed: {result.message} Use fewer "
             "bins or groups."
         )
-    return result.x[:-1]
+    return np.bincount(kept, result.x[:-1], size)
+
+
+def _contenders(by_rule: Array, n_cells: int) -> Array:
+    """Return each cell's best action overall, and those that some group prefers."""
+    costs = by_rule.reshape(len(by_rule), n_cells, -1)
+    best = np.arange(n_cells), costs.sum(axis=0).argmin(axis=1)
+    kept = (costs < costs[:, *best, None]).any(axis=0)
+    kept[best] = True
+    return np.flatnonzero(kept)
 
 
 def _optimism(table: _Table, units: Any, seed: np.random.SeedSequence) -> float:

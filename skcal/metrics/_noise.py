@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data import Array, Sample
+from .._estimator import run_parallel
 from ..utilities._base import Family, Member
 from ..utilities._families import bind
 from ..utilities._intervals import Ordering, residuals
@@ -15,6 +16,7 @@ from ._resampling import (
     Draws,
     Multiplied,
     Relabelled,
+    batches_by_unit,
     design_effect,
     kinds_of_draws,
     largest_noise,
@@ -46,8 +48,7 @@ def null_errors(
     """
     kinds, nulls = kinds_of_draws(sample), []
     if Multiplied in kinds or or_observed:
-        draws = Multiplied.draw(sample, n_draws, seed)
-        nulls.append(_multiplied_errors(families, draws))
+        nulls.append(_multiplied_errors(families, sample, n_draws, seed, n_jobs))
     if Relabelled in kinds:
         nulls.append(_redrawn_errors(families, sample, n_draws, seed, n_jobs, verbose))
     return largest_noise(nulls)
@@ -68,7 +69,7 @@ def _redrawn_errors(
         weight = drawn.weight.ravel()
         twin = replace(sample, y=drawn.labels[0], weight=weight, groups=None)
         if Mistakes.of_top_class(twin).count >= MANY_MISTAKES:
-            return _multiplied_errors(families, Multiplied.draw(twin, n_draws, seed))
+            return _multiplied_errors(families, twin, n_draws, seed + 1, n_jobs)
     statistic = partial(_relabelled_errors, families)
     return null_statistics(
         statistic, sample, n_draws, seed, n_jobs, verbose, [Relabelled]
@@ -91,15 +92,25 @@ def _relabelled_errors(families: list[Family], draws: Draws) -> Array:
     return best / sample.size
 
 
-def _multiplied_errors(families: list[Family], draws: Multiplied) -> Array:
+def _multiplied_errors(
+    families: list[Family], sample: Sample, n_draws: int, seed: int, n_jobs: int | None
+) -> Array:
+    tasks = [(families, sample, *batch) for batch in batches_by_unit(n_draws, seed)]
+    return np.concatenate(run_parallel(_multiplied_batch, tasks, n_jobs))
+
+
+def _multiplied_batch(
+    families: list[Family], sample: Sample, n_sets: int, seed: Any
+) -> Array:
+    draws = Multiplied.draw(sample, n_sets, seed)
     best, sizes = np.zeros(len(draws)), abs(draws.factors)
     for family in families:
-        for member in members(family, draws.sample):
+        for member in members(family, sample):
             residual, scale = draws.observed(family, member)
             if (scale * draws.reach(residual, sizes) > best).any():
                 sums = draws.prefix_sums(member, residual)[1]
                 best = np.maximum(best, scale * np.ptp(sums, axis=1))
-    return best / draws.sample.size
+    return best / sample.size
 
 
 class Mistakes(NamedTuple):

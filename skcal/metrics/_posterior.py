@@ -31,6 +31,7 @@ from ..utilities._search import Finding, members, worst_members
 from ._noise import MANY_ROWS, Mistakes, null_errors, with_unseen
 from ._resampling import (
     Multiplied,
+    batches_by_unit,
     degrees_of_freedom,
     independent_rows,
     is_clustered,
@@ -269,12 +270,11 @@ def sample_posterior(
     sample = independent_rows(sample)
     worst = worst_members(families, sample)[0]
     if is_clustered(sample) or len(sample) > MANY_ROWS:
-        factors = _factors(families, worst, Multiplied, sample, n_draws, seed)
+        kind, batches = Multiplied, batches_by_unit(n_draws, seed)
     else:
-        batches = seeded_batches(n_draws, len(sample), seed)
-        tasks = [(families, worst, _Bootstrapped, sample, *each) for each in batches]
-        parts = run_parallel(_factors, tasks, n_jobs, verbose, "Draws")
-        factors = np.concatenate(parts)
+        kind, batches = _Bootstrapped, seeded_batches(n_draws, len(sample), seed)
+    tasks = [(families, worst, kind, sample, *batch) for batch in batches]
+    factors = np.concatenate(run_parallel(_factors, tasks, n_jobs, verbose, "Draws"))
     order = factors.argsort(kind="stable")
     ordered = _widened(factors[order] * worst.error, worst, sample)
     if Mistakes.of(worst.family, worst.locate(sample)[0], sample).are_few:

@@ -309,12 +309,19 @@ def p_value(observed: Any, null: Array) -> Array:
 
 
 def seeded_batches(
-    n_draws: int, n_rows: int, seed: int
+    n_draws: int, n_rows: int, seed: int, most: int = 100
 ) -> list[tuple[int, np.random.SeedSequence]]:
     """Split draws into batches that fit in memory, whatever the number of workers."""
-    step = min(100, max(1, 2**22 // n_rows))
+    step = min(most, max(1, 2**22 // n_rows))
     sizes = [min(step, n_draws - start) for start in range(0, n_draws, step)]
     return list(zip(sizes, np.random.SeedSequence(seed).spawn(len(sizes)), strict=True))
+
+
+def batches_by_unit(
+    n_draws: int, seed: int
+) -> list[tuple[int, np.random.SeedSequence]]:
+    """Split multiplied draws whose sums are taken by unit, and never held by row."""
+    return seeded_batches(n_draws, MAX_UNITS, seed, most=1000)
 
 
 def draw_labels(

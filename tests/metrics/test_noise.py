@@ -254,3 +254,14 @@ def test_too_large_a_search_for_a_rule_is_refused():
             sensitive_features=np.arange(1500) % 500,
             costs=np.tile(1 - np.eye(150), 3),
         )
+
+
+def test_dropping_hopeless_actions_keeps_the_best_rule(monkeypatch):
+    y, proba = predictions(300, 8)
+    costs = np.random.default_rng(0).random((8, 12))
+    given = {"sensitive_features": np.arange(300) % 3, "costs": costs, "n_resamples": 0}
+    every = metrics.decision_guarantee(y, proba, **given)
+    monkeypatch.setattr("skcal.metrics._decision_guarantee.MANY_CHOICES", 0)
+    few = metrics.decision_guarantee(y, proba, **given)
+    assert few.best_worst_cost == pytest.approx(every.best_worst_cost)
+    assert few.best_worst_cost < few.worst_cost
