@@ -222,6 +222,7 @@ def test_metrics_on_many_half_precision_rows():
 
 @everywhere
 @pytest.mark.parametrize("decimals", [2, 4])
+@pytest.mark.filterwarnings("ignore:.*exactly 0 or 1 are wrong")
 def test_rounded_probabilities_are_renormalised(name, decimals):
     rounded = PROBA.round(decimals)
     rounded[0] = [1.00001, 0, 0]

@@ -9,13 +9,16 @@ from ._decomposition import LossDecomposition, loss_decomposition
 from ._distribution import ErrorDistribution, utility_error_distribution
 from ._group_report import group_report
 from ._groups import calibration_disparity, worst_group_loss
+from ._net_benefit import net_benefit
 from ._posterior import (
     ErrorComparison,
     ErrorPosterior,
     compare_utility_errors,
     utility_error_posterior,
 )
+from ._reliability_table import reliability_table
 from ._utility_error import utility_calibration_error
+from ._validation_statistics import validation_statistics
 from ._witness import (
     DistanceBounds,
     calibration_distance_bounds,
@@ -41,11 +44,14 @@ __all__ = [
     "expected_cost",
     "group_report",
     "loss_decomposition",
+    "net_benefit",
+    "reliability_table",
     "smooth_calibration_error",
     "utility_calibration_error",
     "utility_error_bounds",
     "utility_error_distribution",
     "utility_error_posterior",
+    "validation_statistics",
     "weighted_calibration_error",
     "worst_group_loss",
 ]

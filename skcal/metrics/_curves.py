@@ -3,20 +3,29 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import binom, norm
+from scipy.special import ndtri
 
 from .._data import Array, Sample
+from ..utilities._base import Family, Member
 from ..utilities._families import bind
 from ..utilities._intervals import Ordering, residuals
 from ..utilities._search import worst_members
-from ._binned import assign_bins
-from ._resampling import independent_rows
+from ._binned import assign_bins, warn_of_cancelling
+from ._events import Event, Tally, cell_inflation, normal_tail
+from ._loess import Loess, quantiles
+from ._resampling import critical_value, independent_rows
 
-BAND = (0.025, 0.975)
+# Below this mean probability, linear axes would crowd most rows into one corner.
+RARE = 0.05
+N_QUANTILES = 2000
 
 
 class Reliability(NamedTuple):
-    """Means by bin, and the range in which a calibrated model's would fall."""
+    """Realised against predicted values, with a band.
+
+    For bins, the band is where a calibrated model's means would fall. For a smooth
+    curve it is a confidence band, and ``scores`` holds quantiles of the predictions.
+    """
 
     predicted: Array
     realized: Array
@@ -24,6 +33,8 @@ class Reliability(NamedTuple):
     high: Array
     share: Array
     quantity: str
+    is_rare: bool = False
+    scores: Array | None = None
 
 
 class ResidualCurve(NamedTuple):
@@ -34,6 +45,7 @@ class ResidualCurve(NamedTuple):
     worst: slice
     error: float
     quantity: str
+    is_rare: bool = False
 
 
 def reliability(
@@ -41,9 +53,9 @@ def reliability(
 ) -> Reliability:
     """Bin the worst member of a family; costs are shown as costs."""
     sample = independent_rows(sample)
-    worst = worst_members(bind(utility, sample.classes), sample)[0]
-    member, _ = worst.locate(sample)
-    family, weight, values = worst.family, sample.weight, member.predicted
+    family, member = _worst(sample, utility)
+    weight, values = sample.weight, member.predicted
+    payoffs = member.realize(family.outcomes(sample, sample.y))
     limits = (0.0, 1.0) if family.is_indicator else (values.min(), values.max())
     bins = assign_bins(member, weight, n_bins, strategy, limits)
     bins = np.unique(bins, return_inverse=True)[1]
@@ -52,28 +64,52 @@ def reliability(
     def mean(per_row: Array) -> Array:
         return np.bincount(bins, weight * per_row) / total
 
-    predicted = mean(values)
-    realized = mean(member.realize(family.outcomes(sample, sample.y)))
+    predicted, realized = mean(values), mean(payoffs)
     if family.is_indicator:
         # The normal band is far too narrow where hits or misses are rare.
-        count = np.rint(total / mean(weight))
-        low, high = (binom.ppf(q, count, predicted.clip(0, 1)) / count for q in BAND)
+        low, high = Tally.of(Event(sample, payoffs > 0, values), bins).band(0.95)
     else:
-        spread = np.sqrt(mean(weight * family.variances(member, sample)) / total)
-        low, high = (predicted + norm.ppf(q) * spread for q in BAND)
-    columns = [predicted, realized, low, high, total / sample.size]
-    if family.is_cost:
-        flipped = (-predicted, -realized, -high, -low, columns[-1])
-        columns = [column[::-1] for column in flipped]
-    return Reliability._make([*columns, family.describe(worst.position)])
+        variance = mean(weight * family.variances(member, sample))
+        if np.ptp(weight):
+            # Weights may depend on the labels, which the predictions know nothing of.
+            left = payoffs - values - (realized - predicted)[bins]
+            variance = np.maximum(variance, mean(weight * left**2))
+        variance *= cell_inflation(payoffs - values, bins, sample) / total
+        margin = -ndtri(normal_tail(sample, 0.95)) * np.sqrt(variance)
+        low, high = predicted - margin, predicted + margin
+    columns = predicted, realized, low, high, total / sample.size
+    return _diagram(sample, family, member, *columns)
+
+
+def smooth_reliability(
+    sample: Sample, utility: Any, confidence: float = 0.95
+) -> Reliability:
+    """Smooth the worst member of a family, but for the outermost 0.1% at each end."""
+    sample = independent_rows(sample)
+    family, member = _worst(sample, utility)
+    payoffs = member.realize(family.outcomes(sample, sample.y))
+    variances = family.variances(member, sample)
+    curve = Loess.of(sample, member.predicted, payoffs, variances, member.span)
+    steps = np.linspace(0.001, 0.999, N_QUANTILES)
+    scores = quantiles(member.predicted, sample.weight, steps)
+    grid = np.unique(curve.knots.clip(scores[0], scores[-1]))
+    realized = grid + np.interp(grid, curve.knots, curve.gap)
+    margin = np.interp(grid, curve.knots, curve.standard_errors())
+    margin *= critical_value(sample, confidence)
+    heights = np.array([realized, realized - margin, realized + margin])
+    if family.is_indicator:
+        heights = heights.clip(0, 1)
+    nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, member.predicted)
+    share = np.bincount(nearest, sample.weight, len(grid)) / sample.size
+    diagram = _diagram(sample, family, member, grid, *heights, share)
+    return diagram._replace(scores=-scores if family.is_cost else scores)
 
 
 def residual_curve(sample: Sample, utility: Any) -> ResidualCurve:
     """Trace the worst member of a family; costs are shown as costs."""
-    worst = worst_members(bind(utility, sample.classes), sample)[0]
-    member, _ = worst.locate(sample)
-    residual = residuals(member, worst.family.outcomes(sample, sample.y), sample.weight)
-    if worst.family.is_cost:
+    family, member = _worst(sample, utility)
+    residual = residuals(member, family.outcomes(sample, sample.y), sample.weight)
+    if family.is_cost:
         member, residual = member._replace(predicted=-member.predicted), -residual
     ordering = Ordering.of(member)
     cumulative = ordering.prefix_sums(residual) / sample.size
@@ -83,6 +119,38 @@ def residual_curve(sample: Sample, utility: Any) -> ResidualCurve:
         np.append(levels[0], levels),
         cumulative,
         slice(first, last + 1),
-        worst.error,
-        worst.family.describe(worst.position),
+        float(np.ptp(cumulative)),
+        family.describe(member.position),
+        _is_rare(sample, family, member),
     )
+
+
+def warn_if_top_class_hides(sample: Sample, utility: Any) -> None:
+    """Warn if the utility is the default's name, and that view hides errors."""
+    if isinstance(utility, str) and utility == "top_class":
+        warn_of_cancelling(sample, "Pass utility='class_wise'.")
+
+
+def _worst(sample: Sample, utility: Any) -> tuple[Family, Member]:
+    worst = worst_members(bind(utility, sample.classes), sample)[0]
+    (member,) = worst.family.evaluate(sample, np.array([worst.position]))
+    return worst.family, member
+
+
+def _is_rare(sample: Sample, family: Family, member: Member) -> bool:
+    mean = np.average(member.predicted, weights=sample.weight)
+    return family.is_indicator and bool(mean < RARE)
+
+
+def _diagram(
+    sample: Sample, family: Family, member: Member, *columns: Array
+) -> Reliability:
+    predicted, realized, low, high, share = columns
+    if family.is_cost:
+        flipped = -predicted, -realized, -high, -low, share
+        predicted, realized, low, high, share = (column[::-1] for column in flipped)
+    quantity, is_rare = (
+        family.describe(member.position),
+        _is_rare(sample, family, member),
+    )
+    return Reliability(predicted, realized, low, high, share, quantity, is_rare)
