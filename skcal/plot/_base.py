@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from inspect import signature
 from typing import Any, Self
 
-from .._estimator import predict_with
+from .._estimator import predict_with, reads_scores
 from ._drawing import matplotlib_module
 
 
@@ -13,7 +13,7 @@ class Display(ABC):
 
     @classmethod
     @abstractmethod
-    def from_predictions(cls, y_true: Any, y_proba: Any, **kwargs: Any) -> Self:
+    def from_predictions(cls, y_true: Any, y_proba: Any, /, **kwargs: Any) -> Self:
         """Plot predicted probabilities."""
 
     @classmethod
@@ -27,17 +27,22 @@ class Display(ABC):
         X, y : array-like
             Rows that it did not train on.
         **kwargs
-            As in ``from_predictions``, and ``sensitive_features`` if the estimator
-            predicts by group.
+            As in ``from_predictions``, and ``sensitive_features`` or ``features`` if
+            the estimator predicts with them. ``features`` defaults to ``X``, unless
+            that holds scores.
 
         Returns
         -------
         display
         """
-        groups = kwargs.get("sensitive_features")
-        if "sensitive_features" not in signature(cls.from_predictions).parameters:
-            kwargs.pop("sensitive_features", None)
-        proba = predict_with(estimator, X, sensitive_features=groups)
+        given = {n: kwargs.pop(n, None) for n in ("sensitive_features", "features")}
+        proba = predict_with(estimator, X, **given)
+        if given["features"] is None and not reads_scores(estimator):
+            given["features"] = X
+        taken = signature(cls.from_predictions).parameters
+        kwargs |= {name: value for name, value in given.items() if name in taken}
+        # Whatever the estimator reads, what it gives is probabilities.
+        kwargs.pop("input_type", None)
         return cls.from_predictions(y, proba, labels=estimator.classes_, **kwargs)
 
     def _use_axes(self, ax: Any, height: float | None = None) -> Any:

@@ -18,13 +18,18 @@ class ErrorDistributionDisplay(Display):
     Parameters
     ----------
     distribution : ErrorDistribution
-        The result of :func:`~skcal.metrics.utility_error_distribution`.
+        The result of
+        [`utility_error_distribution`][skcal.metrics.utility_error_distribution].
     name : str, default=None
         The entry in the legend.
 
     Attributes
     ----------
     ax_, figure_, line_, band_ : matplotlib objects
+
+    See Also
+    --------
+    skcal.utilities.RandomLinear : The default family.
 
     Examples
     --------
@@ -47,6 +52,8 @@ class ErrorDistributionDisplay(Display):
         *,
         labels: Any = None,
         sample_weight: Any = None,
+        features: Any = None,
+        input_type: str = "proba",
         utility: Any = None,
         name: Any = None,
         ax: Any = None,
@@ -56,17 +63,24 @@ class ErrorDistributionDisplay(Display):
 
         Parameters
         ----------
-        y_true, y_proba, labels, sample_weight, utility
-            As in :func:`~skcal.metrics.utility_error_distribution`.
+        y_true, y_proba, labels, sample_weight, features, input_type, utility
+            As in
+            [`utility_error_distribution`][skcal.metrics.utility_error_distribution].
         name, ax, **kwargs
-            As in :meth:`ReliabilityDisplay.from_predictions`.
+            As in [`ReliabilityDisplay`][skcal.plot.ReliabilityDisplay].
 
         Returns
         -------
         ErrorDistributionDisplay
         """
         distribution = utility_error_distribution(
-            y_true, y_proba, labels=labels, sample_weight=sample_weight, utility=utility
+            y_true,
+            y_proba,
+            labels=labels,
+            sample_weight=sample_weight,
+            features=features,
+            input_type=input_type,
+            utility=utility,
         )
         return cls(distribution, name=name).plot(ax, **kwargs)
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import name_of, readable
+from .._data import Array, name_of, readable
 
 GUIDE = {"color": "0.45", "linewidth": 0.8, "linestyle": ":", "zorder": 0}
+MAX_POINTS = 20_000
 
 
 def matplotlib_module(name: str = "") -> Any:
@@ -42,29 +43,84 @@ def add_to_legend(ax: Any, artist: Any, name: Any) -> None:
         ax.legend(fontsize="small")
 
 
+def shade(ax: Any, line: Any, low: Any, high: Any) -> Any:
+    """Draw a band along a line, in its colour, and return it."""
+    x, style = line.get_xdata(), {"color": line.get_color(), "alpha": 0.15}
+    if len(x) == 1:
+        ax.vlines(x, low, high, lw=8, **style)
+    return ax.fill_between(x, low, high, lw=0, **style)
+
+
+def thinned(points: Array) -> Array:
+    """Keep evenly spaced columns, the first and last too, if more would not show."""
+    count = points.shape[1]
+    return points[
+        :, np.linspace(0, count - 1, min(count, MAX_POINTS)).round().astype(int)
+    ]
+
+
+def draw_diagonal(ax: Any, values: Array) -> None:
+    """Draw the line of equality, on any scale that both axes share."""
+    low, high = values.min(), values.max()
+    high = high if high > low else low + 0.01 * (abs(low) or 1)
+    ax.axline((low, low), (high, high), **GUIDE)
+
+
+def stretch_low_end(ax: Any, names: str) -> None:
+    """Put the named axes on a square-root scale, which shows small rates and also 0."""
+    roots = lambda v: np.sign(v) * np.sqrt(np.abs(v)), lambda v: v * np.abs(v)
+    for name in names:
+        getattr(ax, f"set_{name}scale")("function", functions=roots)
+        axis = getattr(ax, f"{name}axis")
+        top = axis.get_view_interval()[1]
+        ticks = {float(f"{top * (step / 6) ** 2:.0e}") for step in range(7)}
+        ticks = {tick for tick in ticks if tick <= top}
+        axis.set_ticks(sorted(ticks))
+        axis.set_major_formatter("{x:g}")
+
+
 def draw_reliability(ax: Any, diagram: Any, name: Any, **style: Any) -> tuple[Any, Any]:
-    """Draw binned means over their noise band, and return the line and the band."""
-    style = line_style(style, marker="o", markersize=4)
+    """Draw binned means or a smooth curve, and return the line and its band."""
+    is_binned = diagram.scores is None
+    marker = "o" if is_binned or len(diagram.predicted) < 10 else ""
+    style = line_style(style, marker=marker, markersize=4)
     (line,) = ax.plot(diagram.predicted, diagram.realized, **style)
-    shade = {"color": line.get_color(), "alpha": 0.15}
-    band = ax.fill_between(diagram.predicted, diagram.low, diagram.high, lw=0, **shade)
-    if len(diagram.predicted) == 1:
-        ax.vlines(diagram.predicted, diagram.low, diagram.high, lw=8, **shade)
-    ax.axline((diagram.predicted[0],) * 2, slope=1, **GUIDE)
+    band = shade(ax, line, diagram.low, diagram.high)
+    draw_diagonal(ax, diagram.predicted)
+    if diagram.is_rare:
+        stretch_low_end(ax, "xy")
+    if not is_binned and np.ptp(diagram.scores):
+        _draw_distribution(ax, diagram.scores, line.get_color())
     ax.set_xlabel(f"Predicted {plain(diagram.quantity)}")
     ax.set_ylabel("Realised")
     add_to_legend(ax, line, name)
     return line, band
 
 
+def _draw_distribution(ax: Any, scores: Array, color: Any) -> None:
+    """Draw a histogram in a strip below the curve, in bars that look equally wide."""
+    scale = ax.xaxis.get_transform()
+    counts, edges = np.histogram(scale.transform(scores), 50)
+    # Roots keep a thin tail in sight beside one tall bar.
+    heights, edges = (
+        0.1 * np.sqrt(counts / counts.max()),
+        scale.inverted().transform(edges),
+    )
+    place = ax.get_xaxis_transform()
+    ax.stairs(heights, edges, fill=True, color=color, alpha=0.4, transform=place)
+    ax.set_ymargin(0.15)
+
+
 def draw_residuals(ax: Any, curve: Any, name: Any, **style: Any) -> tuple[Any, Any]:
     """Draw a cumulative residual curve, and return it and its worst stretch."""
     style = line_style(style, drawstyle="steps-post", linewidth=1)
-    (line,) = ax.plot(curve.predicted, curve.cumulative, **style)
-    stretch = curve.predicted[curve.worst], curve.cumulative[curve.worst]
+    points = np.array([curve.predicted, curve.cumulative])
+    (line,) = ax.plot(*thinned(points), **style)
     style |= {"color": line.get_color(), "linewidth": 3, "label": None}
-    (worst,) = ax.plot(*stretch, **style)
+    (worst,) = ax.plot(*thinned(points[:, curve.worst]), **style)
     ax.axhline(0, **GUIDE)
+    if curve.is_rare:
+        stretch_low_end(ax, "x")
     ax.set_xlabel(f"Predicted {plain(curve.quantity)}")
     ax.set_ylabel("Cumulative realised minus predicted")
     error = f"error {readable(curve.error)}"
@@ -85,3 +141,18 @@ def draw_fold_spread(
     ax.set_yticks(range(len(names)), [plain(name) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.set_xlabel(label)
+
+
+def draw_group_gaps(ax: Any, table: pd.DataFrame, fails: Array) -> None:
+    """Draw observed less predicted rates with their intervals, a row per group."""
+    rows, colors = np.arange(len(table)), np.where(fails, "C3", "0.45").tolist()
+    gaps = table[["observed", "lower", "upper"]].sub(table["predicted"], axis=0)
+    ax.hlines(rows, gaps["lower"], gaps["upper"], colors=colors, linewidth=1)
+    ax.scatter(gaps["observed"], rows, s=16, c=colors)
+    ax.axvline(0, **GUIDE)
+    # The interval of a group of a few rows would squeeze all others to dots.
+    reach = max(gaps.abs().max(axis=1).median() * 2, 1.1 * gaps["observed"].abs().max())
+    names = [f"{plain(name)} ({size:,})" for name, size in table["rows"].items()]
+    ax.set_yticks(rows, names, fontsize="small")
+    ax.set(xlim=(-reach, reach), ylim=(len(rows) - 0.4, -0.6))
+    ax.set(xlabel="Observed less predicted rate", ylabel="Group (rows)")

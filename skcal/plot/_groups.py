@@ -20,13 +20,17 @@ class GroupCalibrationDisplay(Display):
     Parameters
     ----------
     report : DataFrame
-        The result of :func:`~skcal.metrics.group_report`.
+        The result of [`group_report`][skcal.metrics.group_report].
 
     Attributes
     ----------
     ax_, figure_ : matplotlib objects
     weight_ax_ : matplotlib Axes or None
         The panel of Q*.
+
+    See Also
+    --------
+    RobustnessDisplay : What a better worst group costs the mean.
 
     Examples
     --------
@@ -45,7 +49,7 @@ class GroupCalibrationDisplay(Display):
     def from_estimator(cls, estimator: Any, X: Any, y: Any, **kwargs: Any) -> Self:
         """Plot a fitted classifier on held-out rows, with its Q* if it is min-max.
 
-        ``kwargs`` are as in :meth:`from_predictions`.
+        ``kwargs`` are as in ``from_predictions``.
         """
         fair = held_min_max(estimator)
         if fair is not None and fair.over == "groups":
@@ -59,6 +63,7 @@ class GroupCalibrationDisplay(Display):
         y_proba: Any,
         *,
         sensitive_features: Any = None,
+        features: Any = None,
         ax: Any = None,
         **kwargs: Any,
     ) -> Self:
@@ -66,8 +71,8 @@ class GroupCalibrationDisplay(Display):
 
         Parameters
         ----------
-        y_true, y_proba, sensitive_features, **kwargs
-            As in :func:`~skcal.metrics.group_report`; ``model=`` adds Q*.
+        y_true, y_proba, sensitive_features, features, **kwargs
+            As in [`group_report`][skcal.metrics.group_report]; ``model=`` adds Q*.
         ax : matplotlib Axes, default=None
             Where to draw.
 
@@ -76,7 +81,11 @@ class GroupCalibrationDisplay(Display):
         GroupCalibrationDisplay
         """
         report = group_report(
-            y_true, y_proba, sensitive_features=sensitive_features, **kwargs
+            y_true,
+            y_proba,
+            sensitive_features=sensitive_features,
+            features=features,
+            **kwargs,
         )
         return cls(report).plot(ax)
 

@@ -2,25 +2,42 @@
 
 from typing import Any, Self
 
-from .._data import check_predictions
-from ..metrics._curves import reliability
+from .._data import check_flag, check_predictions
+from ..metrics._curves import reliability, smooth_reliability, warn_if_top_class_hides
+from ..metrics._resampling import warn_of_few_groups
+from ..utilities import ClassWise
 from ._base import Display
 from ._drawing import draw_reliability
 
 
-class ReliabilityDisplay(Display):
-    """Realised against predicted utility, by bin, with a noise band.
+class _Default(str):
+    """A default that can be told from the same name, asked for."""
 
-    A calibrated model falls inside the band in about 95% of bins. For a family, the
-    diagram is that of its worst member, which is likelier than that to stray: use
-    :func:`~skcal.metrics.audit_utility` as the test. Costs are shown as costs. Build
-    it with ``from_estimator`` or ``from_predictions``.
+
+TOP_CLASS = _Default("top_class")
+
+
+class ReliabilityDisplay(Display):
+    """Realised against predicted utility, by bin or as a smooth curve.
+
+    A calibrated model falls inside the band of about 95% of bins. A smooth curve has a
+    95% confidence band at each point instead, and the distribution of predictions below
+    it. For a family, the diagram is that of its worst member, which is likelier to
+    stray: use [`audit_utility`][skcal.metrics.audit_utility] as the test. Costs are
+    shown as costs, and a rare event on square-root axes. Build it with
+    ``from_estimator`` or ``from_predictions``.
 
     Attributes
     ----------
     predicted, realized, share : ndarray of shape (n_bins,)
-        The means and the share of rows of each bin that has rows.
+        The means and the share of rows of each bin that has rows; for a smooth curve,
+        its points and the share of rows nearest to each.
     ax_, figure_, line_, band_ : matplotlib objects
+
+    See Also
+    --------
+    skcal.metrics.reliability_table : The bins as a table, with intervals and tests.
+    CumulativeResidualDisplay : The same comparison with no bins or smoothing.
 
     Examples
     --------
@@ -43,7 +60,12 @@ class ReliabilityDisplay(Display):
         *,
         labels: Any = None,
         sample_weight: Any = None,
-        utility: Any = "top_class",
+        groups: Any = None,
+        weight_type: str = "auto",
+        features: Any = None,
+        input_type: str = "proba",
+        utility: Any = TOP_CLASS,
+        smooth: bool = False,
         n_bins: int = 10,
         strategy: str = "quantile",
         name: Any = None,
@@ -54,10 +76,16 @@ class ReliabilityDisplay(Display):
 
         Parameters
         ----------
-        y_true, y_proba, labels, sample_weight
-            As in :func:`~skcal.metrics.audit_utility`.
+        y_true, y_proba, labels, sample_weight, groups, weight_type, input_type
+            As in [`audit_utility`][skcal.metrics.audit_utility].
+        features : array-like or DataFrame, default=None
+            The columns for costs that vary by row.
         utility : str or utility, default="top_class"
-            See :mod:`skcal.utilities`.
+            See [`skcal.utilities`][skcal.utilities]. ``"top_class"`` warns if it hides
+            errors that cancel between classes, and ``TopClass()`` does not.
+        smooth : bool, default=False
+            Whether to draw a loess curve in place of bins. With two classes its default
+            utility is the probability of the second.
         n_bins : int, default=10
             The number of bins.
         strategy : {"quantile", "uniform"}, default="quantile"
@@ -73,8 +101,24 @@ class ReliabilityDisplay(Display):
         -------
         ReliabilityDisplay
         """
-        sample = check_predictions(y_true, y_proba, labels, sample_weight)
-        diagram = reliability(sample, utility, n_bins, strategy)
+        sample = check_predictions(
+            y_true,
+            y_proba,
+            labels,
+            sample_weight,
+            groups=groups,
+            weight_type=weight_type,
+            features=features,
+            input_type=input_type,
+        )
+        if check_flag("smooth", smooth):
+            if utility is TOP_CLASS and sample.n_classes == 2:
+                utility = ClassWise(sample.classes.item(1))
+            diagram = smooth_reliability(sample, utility)
+        else:
+            diagram = reliability(sample, utility, n_bins, strategy)
+        warn_of_few_groups(sample)
+        warn_if_top_class_hides(sample, utility)
         return cls(diagram, name=name).plot(ax, **kwargs)
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from .._data import check_predictions
-from ..metrics._curves import residual_curve
+from ..metrics._curves import residual_curve, warn_if_top_class_hides
 from ._base import Display
 from ._drawing import draw_residuals
 
@@ -24,6 +24,10 @@ class CumulativeResidualDisplay(Display):
         The utility calibration error.
     ax_, figure_, line_, worst_ : matplotlib objects
 
+    See Also
+    --------
+    skcal.metrics.audit_utility : Whether that error is more than noise.
+
     Examples
     --------
     >>> from skcal.plot import CumulativeResidualDisplay
@@ -43,6 +47,8 @@ class CumulativeResidualDisplay(Display):
         *,
         labels: Any = None,
         sample_weight: Any = None,
+        features: Any = None,
+        input_type: str = "proba",
         utility: Any = "top_class",
         name: Any = None,
         ax: Any = None,
@@ -52,14 +58,24 @@ class CumulativeResidualDisplay(Display):
 
         Parameters
         ----------
-        y_true, y_proba, labels, sample_weight, utility, name, ax, **kwargs
-            As in :meth:`ReliabilityDisplay.from_predictions`.
+        y_true, y_proba, labels, sample_weight, features, input_type, utility
+            As in [`ReliabilityDisplay`][skcal.plot.ReliabilityDisplay].
+        name, ax, **kwargs
+            The entry in the legend, where to draw, and the style of the line.
 
         Returns
         -------
         CumulativeResidualDisplay
         """
-        sample = check_predictions(y_true, y_proba, labels, sample_weight)
+        sample = check_predictions(
+            y_true,
+            y_proba,
+            labels,
+            sample_weight,
+            features=features,
+            input_type=input_type,
+        )
+        warn_if_top_class_hides(sample, utility)
         return cls(residual_curve(sample, utility), name=name).plot(ax, **kwargs)
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:

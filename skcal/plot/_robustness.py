@@ -42,6 +42,10 @@ class RobustnessDisplay(Display):
     ----------
     ax_, figure_, line_ : matplotlib objects
 
+    See Also
+    --------
+    skcal.MultiDistributionCalibratorCV : Chooses the radius by cross-validation.
+
     Examples
     --------
     >>> from skcal.plot import RobustnessDisplay
@@ -79,8 +83,9 @@ class RobustnessDisplay(Display):
         Parameters
         ----------
         estimator : estimator
-            A :class:`~skcal.MultiDistributionCalibrator`, alone or as a calibrator. If
-            its ambiguity set has no radius, a chi-square ball takes its place.
+            A [`MultiDistributionCalibrator`][skcal.MultiDistributionCalibrator], alone
+            or as a calibrator. If its ambiguity set has no radius, a chi-square ball
+            takes its place.
         X, y, sensitive_features, sample_weight, groups, features : array-like
             As in the estimator's ``fit``.
         radii : sequence of float, default=(0, 0.03, 0.1, 0.3, 1, 3, 10)
@@ -90,7 +95,7 @@ class RobustnessDisplay(Display):
         n_jobs : int, default=None
             Workers for the fits.
         **kwargs
-            As in :meth:`from_predictions`; ``loss`` defaults to the estimator's.
+            As in ``from_predictions``; ``loss`` defaults to the estimator's.
 
         Returns
         -------
@@ -133,6 +138,7 @@ class RobustnessDisplay(Display):
                 proba[radius] = HeldOutScores.of_folds(
                     model, rows, splits, classes, "predict_proba", n_jobs, False
                 ).scores
+        kwargs.pop("input_type", None)
         kwargs.setdefault("loss", parameters[key.replace("ambiguity", "loss")])
         return cls.from_predictions(
             tested.y,
@@ -152,6 +158,7 @@ class RobustnessDisplay(Display):
         sensitive_features: Any = None,
         labels: Any = None,
         sample_weight: Any = None,
+        input_type: str = "proba",
         loss: str = "log",
         name: Any = None,
         ax: Any = None,
@@ -161,12 +168,12 @@ class RobustnessDisplay(Display):
 
         Parameters
         ----------
-        y_true, sensitive_features, labels, sample_weight, loss
-            As in :func:`~skcal.metrics.worst_group_loss`.
+        y_true, sensitive_features, labels, sample_weight, input_type, loss
+            As in [`worst_group_loss`][skcal.metrics.worst_group_loss].
         y_proba : dict
             The probabilities at each radius, in the order in which to join them.
         name, ax, **kwargs
-            As in :meth:`ReliabilityDisplay.from_predictions`.
+            As in [`ReliabilityDisplay`][skcal.plot.ReliabilityDisplay].
 
         Returns
         -------
@@ -179,7 +186,9 @@ class RobustnessDisplay(Display):
         losses = [
             (
                 get_loss(loss).mean(
-                    check_predictions(y_true, proba, labels, sample_weight)
+                    check_predictions(
+                        y_true, proba, labels, sample_weight, input_type=input_type
+                    )
                 ),
                 worst_group_loss(
                     y_true,
@@ -187,6 +196,7 @@ class RobustnessDisplay(Display):
                     labels=labels,
                     sample_weight=sample_weight,
                     sensitive_features=sensitive_features,
+                    input_type=input_type,
                     loss=loss,
                 ),
             )

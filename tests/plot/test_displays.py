@@ -99,10 +99,12 @@ def test_the_robustness_path_starts_at_the_pooled_fit():
 def test_without_matplotlib_the_error_names_the_extra(name, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     proba = {0: PROBA} if name == "RobustnessDisplay" else PROBA
+    first = PROBA if name == "CalibrationMapDisplay" else Y
+    extra = {"label": 0} if name == "DecisionCurveDisplay" else {}
     by_group = name.startswith(("Group", "Robustness"))
     with pytest.raises(ImportError, match=r"skcal\[plot\]"):
         getattr(plot, name).from_predictions(
-            Y, proba, **({"sensitive_features": SITE} if by_group else {})
+            first, proba, **({"sensitive_features": SITE} if by_group else extra)
         )
 
 
