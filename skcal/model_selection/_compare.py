@@ -13,12 +13,19 @@ from .._data import (
     Array,
     Rows,
     Sample,
+    check_features,
     check_rows,
     check_sample,
     check_scores,
     count_rows,
 )
-from .._estimator import class_scores, run_parallel, unrouted, uses_features
+from .._estimator import (
+    class_scores,
+    reads_scores,
+    run_parallel,
+    unrouted,
+    uses_features,
+)
 from .._folds import HeldOutScores, split_rows
 from ..calibrators import (
     BaseCalibrator,
@@ -30,13 +37,12 @@ from ..calibrators import (
     VectorScaling,
 )
 from ..losses import BRIER_LOSS, LOG_LOSS
-from ..metrics import calibration_disparity, worst_group_loss
 from ..metrics._audit import audit_sample
 from ..metrics._binned import binned_error
 from ..metrics._costs import mean_costs
-from ..utilities import Decision
+from ..utilities import ClassWise, Decision
 from ..utilities._families import bind, pinned
-from ._comparison import UNCALIBRATED, CalibratorComparison
+from ._comparison import UNCALIBRATED, CalibratorComparison, by_group, group_figures
 
 # Averaged over folds, this many draws in each fix the noise floor to a few percent.
 FLOOR_DRAWS = 20
@@ -54,6 +60,9 @@ def compare_calibrators(
     n_jobs: int | None = None,
     sample_weight: Any = None,
     groups: Any = None,
+    weight_type: str = "auto",
+    features: Any = None,
+    params: dict[str, Any] | None = None,
     input_type: str = "proba",
     classes: Any = None,
     verbose: bool = False,
@@ -62,7 +71,12 @@ def compare_calibrators(
 
     The estimator is fitted once per fold, which scores every row out of fold. Each map
     is then tested on one fold's scores after a fit to those of that fold's training
-    rows. The recommended map is the one that :func:`best_calibrated` would choose.
+    rows.
+
+    A map is recommended only if its gain is clear of noise: it lowers the held-out log
+    loss in a paired test, or it takes more than the noise floor off an error that the
+    audit finds. Among such maps the choice is that of
+    [`best_calibrated`][skcal.model_selection.best_calibrated].
 
     Parameters
     ----------
@@ -74,9 +88,10 @@ def compare_calibrators(
         Labels.
     calibrators : list or dict of calibration maps, default=None
         The maps, in a dict to name them. None is temperature, vector, Dirichlet (up to
-        200 classes), isotonic, patching for ``utility``, and stacked.
+        200 classes), isotonic, patching for ``utility``, and stacked. Others, such as
+        ``Multicalibration``, are tried on request.
     utility : str or utility, default="combined"
-        The utility to audit. A :class:`~skcal.utilities.Decision` adds its costs.
+        The utility to audit. A ``Decision`` adds its costs.
     sensitive_features : array-like, default=None
         Group membership, which adds worst-group loss and disparity and reaches the
         maps that take it.
@@ -87,7 +102,16 @@ def compare_calibrators(
     sample_weight : array-like of shape (n_samples,), default=None
         Weights for the fits and the metrics.
     groups : array-like of shape (n_samples,), default=None
-        Equal for rows that are not independent. They reach every fold and map.
+        Equal for rows that are not independent. They reach every fold and map, and
+        noise is counted by them.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        As in [`audit_utility`][skcal.metrics.audit_utility]; it reaches the maps too.
+    features : array-like or DataFrame, default=None
+        The columns for maps that use them and for costs that vary by row. By default
+        they are ``X``, unless that holds scores.
+    params : dict, default=None
+        Arguments of the estimator's ``fit``, as in ``cross_validate`` without metadata
+        routing. Those with an entry per row are cut to each fold.
     input_type : {"proba", "logits"}, default="proba"
         What ``X`` holds if ``estimator`` is None.
     classes : array-like, default=None
@@ -98,6 +122,10 @@ def compare_calibrators(
     Returns
     -------
     CalibratorComparison
+
+    See Also
+    --------
+    skcal.report.validate : A full check of one set of predictions.
 
     Examples
     --------
@@ -110,6 +138,7 @@ def compare_calibrators(
     >>> compare_calibrators(GaussianNB(), X, y, calibrators=maps).recommended
     'TemperatureScaling'
     """
+    names_no_class = isinstance(utility, str) and utility in ("combined", "class_wise")
     utility = pinned(utility)
     every = check_rows(
         count_rows(X),
@@ -118,8 +147,16 @@ def compare_calibrators(
         groups=groups,
         sensitive_features=sensitive_features,
         features=X,
+        weight_type=weight_type,
     )
-    rows = every.with_weight()
+    features = check_features(features, len(every))
+    if features is None and estimator is not None and not reads_scores(estimator):
+        features = X
+    is_refitted = estimator is not None and not isinstance(estimator, FrozenEstimator)
+    params = _check_params(params, is_refitted)
+    if is_refitted and features is not X and uses_features(estimator):
+        params["features"] = features
+    rows = replace(every, arguments=params).with_weight()
     splits = split_rows(rows, cv, {} if groups is None else {"groups": every.groups})
     if estimator is None:
         _refuse_own_declarations(calibrators, input_type, classes)
@@ -136,10 +173,13 @@ def compare_calibrators(
             held_out = HeldOutScores.of_folds(
                 estimator, rows, splits, np.unique(rows.y), "auto", n_jobs, verbose
             )
+    held_out = held_out._replace(
+        rows=replace(held_out.rows, table=features, arguments={})
+    )
     bind(utility, held_out.classes)
     maps = {UNCALIBRATED: None} | _named(calibrators, utility, len(held_out.classes))
 
-    if estimator is None or isinstance(estimator, FrozenEstimator):
+    if not is_refitted:
         tests = [test for _, test in splits]
     else:
         ends = np.cumsum([len(test) for _, test in splits])
@@ -178,9 +218,24 @@ def compare_calibrators(
         scores = check_scores(np.concatenate([proba for _, proba in own])[first])
         pooled[name] = Sample.of(tested, scores, held_out.classes)
     by_fold = pd.DataFrame([metrics for metrics, _ in results], index)
-    return CalibratorComparison._summarise(
-        by_fold, pooled, utility, tested.sensitive_features
-    )
+    is_positive = names_no_class and len(held_out.classes) == 2
+    drawn = ClassWise(held_out.classes.item(1)) if is_positive else None
+    return CalibratorComparison._summarise(by_fold, pooled, utility, drawn)
+
+
+def _check_params(params: Any, is_refitted: bool) -> dict[str, Any]:
+    if params and not is_refitted:
+        raise ValueError(
+            f"params={sorted(params)} would go unused, since saved scores and a frozen "
+            "estimator are not fitted. Leave them out."
+        )
+    for name in params or ():
+        if (short := name.split("__")[-1]) in ("sample_weight", "groups"):
+            raise ValueError(
+                f"params has {name!r}, which the maps and metrics would not see. Pass "
+                f"{short}= to compare_calibrators, which hands it to the estimator too."
+            )
+    return dict(params or {})
 
 
 def _refuse_own_declarations(calibrators: Any, input_type: str, classes: Any) -> None:
@@ -261,16 +316,12 @@ def _try_map(
             features=rows.features if uses_features(fitted) else None,
         )
     sample = Sample.of(rows, check_scores(proba), held_out.classes)
-    return _metrics(sample, utility, rows.sensitive_features), proba
+    return _metrics(sample, utility), proba
 
 
-def _metrics(
-    sample: Sample, utility: Any, membership: Array | None
-) -> dict[str, float]:
-    proba, y = sample.scores.proba(), sample.classes[sample.y]
-    shared: dict[str, Any] = {"labels": sample.classes, "sample_weight": sample.weight}
+def _metrics(sample: Sample, utility: Any) -> dict[str, float]:
     audit = audit_sample(sample, utility, n_resamples=FLOOR_DRAWS)
-    correct = proba.argmax(axis=1) == sample.y
+    correct = sample.scores.proba().argmax(axis=1) == sample.y
     metrics = {
         "accuracy": float(np.average(correct, weights=sample.weight)),
         "log_loss": LOG_LOSS.mean(sample),
@@ -283,10 +334,6 @@ def _metrics(
     if isinstance(utility, Decision):
         costs = mean_costs(sample, utility.costs)
         metrics["predicted_cost"], metrics["realized_cost"] = costs
-    if membership is not None:
-        shared["sensitive_features"] = membership
-        metrics["worst_group_loss"] = worst_group_loss(y, proba, **shared)
-        metrics["disparity"] = calibration_disparity(
-            y, proba, utility=utility, **shared
-        )
+    if sample.sensitive_features is not None:
+        metrics |= group_figures(by_group(sample, utility))
     return metrics

@@ -1,15 +1,26 @@
 """The result of comparing calibration maps."""
 
 from dataclasses import dataclass, field
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from .._data import Array, Sample, name_of, read_groups, readable
+from .._data import Sample, name_of, readable
+from ..calibrators._groupwise import rows_by_group
 from ..losses import LOG_LOSS
 from ..metrics import UtilityAudit
-from ..metrics._audit import audit_sample
+from ..metrics._audit import SIGNIFICANCE, audit_sample
 from ..metrics._curves import Reliability, ResidualCurve, reliability, residual_curve
+from ..metrics._resampling import (
+    critical_value,
+    independent_rows,
+    under_both_readings,
+    variance_of_mean,
+    warn_of_few_groups,
+)
 from ..plot._figures import curve_picture, fold_picture
 from ..report._page import Page
 from ..utilities._families import bind
@@ -34,7 +45,7 @@ HEADINGS = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CalibratorComparison(Page):
-    """The result of :func:`compare_calibrators`; a notebook shows it as a report.
+    """The result of ``compare_calibrators``; a notebook shows it as a report.
 
     Attributes
     ----------
@@ -43,7 +54,11 @@ class CalibratorComparison(Page):
         folds, with its standard deviation in ``<metric>_std``: ``accuracy``,
         ``log_loss``, ``brier``, ``binned_top_class``, ``binned_class_wise``, ``uc`` and
         ``uc_noise_floor``; ``predicted_cost`` and ``realized_cost`` for a decision;
-        ``worst_group_loss`` and ``disparity`` with groups. ``recommended`` marks a row.
+        ``worst_group_loss`` and ``disparity`` with ``sensitive_features``. These last
+        two are not means: they come from all held-out rows together, since a fold may
+        hold little of a group. ``log_loss_gain`` is how much a map lowers the loss of
+        those rows, ``log_loss_gain_se`` its standard error, and ``recommended`` marks
+        a row.
     folds : DataFrame
         The metrics by map and fold.
     recommended : str
@@ -51,7 +66,8 @@ class CalibratorComparison(Page):
     audits : dict of str to UtilityAudit
         The audits of the uncalibrated and the recommended predictions, folds pooled.
     groups : DataFrame or None
-        With groups, the ``size``, ``log_loss`` and ``uc`` of each under the same two.
+        With ``sensitive_features``, each group's ``size``, ``log_loss`` and ``uc``
+        under the same two.
 
     Examples
     --------
@@ -69,49 +85,64 @@ class CalibratorComparison(Page):
     audits: dict[str, UtilityAudit]
     groups: pd.DataFrame | None
     _curves: dict[str, tuple[Reliability, ResidualCurve]] = field(default_factory=dict)
+    _is_binary: bool = False
 
     _template = "comparison.html"
 
     @classmethod
     def _summarise(
-        cls,
-        folds: pd.DataFrame,
-        pooled: dict[str, Sample],
-        utility: Any,
-        membership: Array | None,
+        cls, folds: pd.DataFrame, pooled: dict[str, Sample], utility: Any, drawn: Any
     ) -> "CalibratorComparison":
-        by_map = folds.groupby("calibrator", sort=False)
+        by_map, original = folds.groupby("calibrator", sort=False), pooled[UNCALIBRATED]
         table = by_map.mean().join(by_map.std().add_suffix("_std"))
-        best = table.index[choose(table["uc"].to_numpy(), table["log_loss"].to_numpy())]
-        table["recommended"] = table.index == best
-        shown = {name: pooled[name] for name in (UNCALIBRATED, best)}
-        audits = {name: audit_sample(sample, utility) for name, sample in shown.items()}
+        warn_of_few_groups(original)
+        best, audit, gains = under_both_readings(
+            partial(_recommend, table, pooled, utility), itemgetter(0), original
+        )
+        table = table.join(gains).assign(recommended=table.index == best)
+        audits = {UNCALIBRATED: audit}
+        if best != UNCALIBRATED:
+            audits[best] = audit_sample(pooled[best], utility)
         # Both are drawn for what was worst before, so that the pictures compare.
-        worst = audits[UNCALIBRATED].utility
+        drawn = drawn or audit.utility
         curves = {
-            name: (reliability(sample, worst), residual_curve(sample, worst))
-            for name, sample in shown.items()
+            name: (
+                reliability(pooled[name], drawn),
+                residual_curve(pooled[name], drawn),
+            )
+            for name in audits
         }
-        groups = None if membership is None else _by_group(shown, utility, membership)
-        return cls(table, folds, best, audits, groups, curves)
+        groups = None
+        if original.sensitive_features is not None:
+            parts = {name: by_group(sample, utility) for name, sample in pooled.items()}
+            figures = pd.DataFrame(map(group_figures, parts.values()), table.index)
+            table[figures.columns] = figures
+            shown = pd.concat(
+                {name: parts[name] for name in audits}, names=["calibrator"]
+            )
+            groups = shown.swaplevel().loc[parts[best].index]
+        return cls(table, folds, best, audits, groups, curves, original.n_classes == 2)
 
     def summary(self) -> str:
         """Return the findings in plain words, a paragraph per line."""
-        means = self.table[self.folds.columns].map(readable)
+        means = self.table.drop(columns="recommended").map(readable)
         before, after = means.loc[UNCALIBRATED], means.loc[self.recommended]
-        rule = (
-            "has the lowest utility calibration error among the options whose log loss "
-            f"is within {TOLERANCE:.0%} of the best"
-        )
-        if self.recommended == UNCALIBRATED:
-            lines = [f"Leave the model as it is: it {rule}."]
-        else:
+        if self.recommended != UNCALIBRATED:
             lines = [
-                f"Use {self.recommended}: it {rule}. On held-out folds it takes the "
+                f"Use {self.recommended}: of the maps whose gain is clear of noise, it "
+                "has the lowest utility calibration error at a log loss within "
+                f"{TOLERANCE:.0%} of their best. On held-out folds it takes the "
                 f"log loss from {before['log_loss']} to {after['log_loss']} "
                 f"and the error from {before['uc']} to {after['uc']}, where "
                 f"noise alone gives {after['uc_noise_floor']}."
             ]
+        elif self.audits[UNCALIBRATED].p_value <= SIGNIFICANCE:
+            lines = [
+                "Leave the model as it is for now: it shows an error, but no map's "
+                "gain is clear of noise. More rows or other maps may mend it."
+            ]
+        else:
+            lines = ["Leave the model as it is: no map's gain is clear of noise."]
         if "realized_cost" in after:
             lines.append(
                 "Acting on it, you would expect a mean cost of "
@@ -133,7 +164,11 @@ class CalibratorComparison(Page):
         return "\n".join(lines)
 
     def _headings(self) -> dict[str, str]:
-        return {column: HEADINGS[column] for column in self.folds}
+        headings = {column: HEADINGS[column] for column in self.folds}
+        if self._is_binary:
+            del headings["binned_top_class"]
+            headings["binned_class_wise"] = "Binned error"
+        return headings
 
     def _pictures(self) -> dict[str, bytes]:
         folds = fold_picture(self.folds, HEADINGS)
@@ -144,15 +179,48 @@ class CalibratorComparison(Page):
         return f"{means}\n\n{self.summary()}"
 
 
-def _by_group(
-    samples: dict[str, Sample], utility: Any, membership: Array
-) -> pd.DataFrame:
-    groups, codes = read_groups(membership, len(membership))
-    records = {}
-    for code, group in enumerate(groups.tolist()):
-        for name, sample in samples.items():
-            part = sample.take(codes == code)
-            error = family_error(bind(utility, part.classes), part)
-            records[name_of(group), name] = part.size, LOG_LOSS.mean(part), error
-    index = pd.MultiIndex.from_tuples(records, names=["group", "calibrator"])
-    return pd.DataFrame(records.values(), index, ["size", "log_loss", "uc"])
+def _recommend(
+    table: pd.DataFrame, pooled: dict[str, Sample], utility: Any, original: Sample
+) -> tuple[str, UtilityAudit, pd.DataFrame]:
+    """Return the choice, the audit of the original, and each map's gain in log loss."""
+    audit, losses = audit_sample(original, utility), LOG_LOSS.of_rows(original)
+    observed = independent_rows(original)
+    # The pooled rows are in order of position; a count repeats its row.
+    rows = np.searchsorted(original.positions, observed.positions)
+    gain = np.array([losses - LOG_LOSS.of_rows(each) for each in pooled.values()]).T[
+        rows
+    ]
+    mean = np.average(gain, axis=0, weights=observed.weight)
+    error = np.sqrt(variance_of_mean(gain, observed))
+    loss = table["log_loss"]
+    margin = critical_value(observed, 1 - SIGNIFICANCE) * error
+    is_clear = (loss < loss[UNCALIBRATED]) & (mean > margin + 1e-9)
+    if audit.p_value <= SIGNIFICANCE:
+        families = bind(utility, original.classes)
+        left = np.array([family_error(families, each) for each in pooled.values()])
+        is_near = loss <= (1 + TOLERANCE) * loss[UNCALIBRATED]
+        is_clear |= is_near & (left < audit.error - audit.noise_floor)
+    clear, best = table[is_clear].drop(UNCALIBRATED, errors="ignore"), UNCALIBRATED
+    if len(clear):
+        best = clear.index[choose(clear["uc"].to_numpy(), clear["log_loss"].to_numpy())]
+    gains = pd.DataFrame(
+        {"log_loss_gain": mean, "log_loss_gain_se": error}, table.index
+    )
+    return best, audit, gains
+
+
+def by_group(sample: Sample, utility: Any) -> pd.DataFrame:
+    """Tabulate the size, loss and error of each population."""
+    (names, codes), families = sample.populations(), bind(utility, sample.classes)
+    parts = (sample.take(rows) for rows in rows_by_group(codes))
+    records = [(p.size, LOG_LOSS.mean(p), family_error(families, p)) for p in parts]
+    index = pd.Index(map(name_of, names.tolist()), name="group")
+    return pd.DataFrame(records, index, ["size", "log_loss", "uc"])
+
+
+def group_figures(groups: pd.DataFrame) -> dict[str, float]:
+    """Return the worst loss, and the spread of errors, in a table of groups."""
+    return {
+        "worst_group_loss": groups["log_loss"].max(),
+        "disparity": np.ptp(groups["uc"]),
+    }

@@ -6,10 +6,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from scipy.special import expit
+from scipy.stats import sem
 from sklearn.datasets import make_classification
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
 from sklearn.model_selection import (
     GroupKFold,
+    KFold,
     RepeatedKFold,
     ShuffleSplit,
     StratifiedKFold,
@@ -21,7 +25,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
 from skcal import GroupwiseCalibration, TemperatureScaling, VectorScaling
-from skcal.metrics import expected_cost, worst_group_loss
+from skcal.metrics import calibration_disparity, expected_cost, worst_group_loss
 from skcal.model_selection import compare_calibrators
 from skcal.utilities import ClassWise, Decision
 from tests.simulate import predictions
@@ -92,6 +96,7 @@ def test_saved_logits_equal_their_probabilities():
         (RepeatedKFold(n_splits=2, n_repeats=2, random_state=0), 4),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Noise is counted by group")
 def test_other_splitters_with_weights(cv, n_folds):
     groups = np.arange(300) % 6 if isinstance(cv, GroupKFold) else None
     result = compare_calibrators(
@@ -196,3 +201,105 @@ def test_what_a_map_declares_is_not_overruled(own):
     y, proba = predictions()
     with pytest.raises(ValueError, match="Pass them to compare_calibrators"):
         compare_calibrators(None, proba, y, calibrators=[VectorScaling(**own)])
+
+
+def shifted(seed, shift=0.0, n_rows=400, mean=0.0):
+    rng = np.random.default_rng(seed)
+    odds = rng.normal(mean, 1.5, n_rows)
+    return expit(odds), (rng.random(n_rows) < expit(odds + shift)).astype(int)
+
+
+PLATT = {"calibrators": {"Platt": TemperatureScaling(fit_intercept=True)}, "cv": 2}
+
+
+def test_only_a_clear_gain_is_recommended():
+    results = [compare_calibrators(None, *shifted(seed), **PLATT) for seed in range(8)]
+    assert sum(each.recommended == "Platt" for each in results) <= 2
+    assert "no map's gain is clear of noise" in min(each.summary() for each in results)
+    risk, y = shifted(0, 1.0)
+    result = compare_calibrators(None, risk, y, **PLATT)
+    assert result.recommended == "Platt"
+    mapped = cross_val_predict(
+        PLATT["calibrators"]["Platt"], risk, y, cv=2, method="predict_proba"
+    )
+    gain = np.log(mapped[np.arange(400), y] / np.where(y, risk, 1 - risk))
+    found = result.table.loc["Platt", ["log_loss_gain", "log_loss_gain_se"]]
+    assert found.tolist() == pytest.approx([gain.mean(), sem(gain)])
+
+
+def test_the_gain_is_counted_by_group_and_by_the_type_of_weight():
+    (risk, y), rows = shifted(0, 0.0, 200), np.repeat(np.arange(200), 9)
+
+    def error(risk, y, **given):
+        options = PLATT | {"cv": list(KFold(2).split(y))} | given
+        table = compare_calibrators(None, risk, y, **options).table
+        return table.loc["Platt", "log_loss_gain_se"]
+
+    once = error(risk, y)
+    assert error(risk[rows], y[rows], groups=rows) == pytest.approx(once, rel=0.2)
+    assert error(risk, y, sample_weight=9, weight_type="sampling") == pytest.approx(
+        once
+    )
+    assert error(risk, y, sample_weight=9, weight_type="counts") < 0.5 * once
+
+
+def test_group_figures_pool_the_folds():
+    (risk, y), site = shifted(0), np.arange(400) // 100
+    y[:100] = risk[:100] > 0.1
+    result = compare_calibrators(
+        None, risk, y, sensitive_features=site, **PLATT | {"cv": KFold(4)}
+    )
+    expected = [
+        f(y, risk, sensitive_features=site)
+        for f in (worst_group_loss, calibration_disparity)
+    ]
+    found = result.table.loc["uncalibrated", ["worst_group_loss", "disparity"]]
+    assert found.tolist() == pytest.approx(expected)
+    assert result.groups.index.names == ["group", "calibrator"]
+
+
+def test_fit_parameters_reach_the_estimator_cut_to_each_fold():
+    class Picky(GaussianNB):
+        def fit(self, X, y, first, depth):
+            assert depth == 3
+            np.testing.assert_array_equal(first, X[:, 0])
+            return super().fit(X, y)
+
+    params = {"first": X[:, 0], "depth": 3}
+    compare_calibrators(Picky(), X, Y, calibrators=[], cv=2, params=params)
+    with pytest.raises(ValueError, match="Pass sample_weight="):
+        compare_calibrators(GaussianNB(), X, Y, params={"sample_weight": SITE})
+    with pytest.raises(ValueError, match="would go unused"):
+        compare_calibrators(None, *shifted(0), params=params)
+
+
+def test_a_map_gets_the_models_input_or_the_given_features():
+    seen = []
+
+    class Reader(VectorScaling):
+        def _uses_features(self):
+            return True
+
+        def _fit(self, sample):
+            seen.append(None if sample.features is None else sample.features.shape)
+            return super()._fit(sample)
+
+    options = {"calibrators": [Reader()], "cv": 2}
+    compare_calibrators(GaussianNB(), X, Y, **options)
+    compare_calibrators(GaussianNB(), X, Y, features=X[:, :2], **options)
+    y, proba = predictions()
+    compare_calibrators(None, proba, y, features=X[:, :5], **options)
+    compare_calibrators(None, proba, y, **options)
+    compare_calibrators(
+        FrozenEstimator(VectorScaling().fit(proba, y)), proba, y, **options
+    )
+    assert seen[::2] == [(150, 8), (150, 2), (150, 5), None, None]
+
+
+def test_a_rare_second_class_is_readable():
+    risk, y = shifted(0, 1.5, 10_000, mean=-9)
+    y[:4] = 1
+    result = compare_calibrators(None, risk, y, **PLATT)
+    assert not re.search(r">(± )?0\.0+<", result.to_html())
+    assert "top class" not in result.to_html()
+    assert result._curves["uncalibrated"][0].quantity == "probability (class 1)"
