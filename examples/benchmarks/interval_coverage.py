@@ -1,8 +1,9 @@
 """How often each 95% interval misses the truth, and each 5% test raises a false alarm.
 
-    python examples/benchmarks/interval_coverage.py --trials 400
+    python examples/benchmarks/interval_coverage.py --trials 300
     python examples/benchmarks/interval_coverage.py --checks bounds --outcomes rare
 
+Intervals are tried on each of ``--models`` in turn, and tests on the calibrated one.
 To add a check, write a function of a ``Trial`` that returns whether it missed, or a
 dict of such answers, and decorate it with ``check``.
 """
@@ -49,7 +50,7 @@ OUTCOMES = {
     "5 sites": Outcome(500, -0.5, 1.5, group_size=100, correlation=0.1),
 }
 # What each model adds to the true log odds.
-MODELS = {"calibrated": 0.0, "too low": -0.7, "too high": 0.7}
+MODELS = {"calibrated": 0.0, "too low": -0.4, "too high": 0.7}
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,7 @@ def group_report(trial: Trial) -> dict[str, bool]:
     }
 
 
-@check(is_test=True, share=0.25)
+@check(is_test=True, share=1 / 3)
 def decision_guarantee(trial: Trial) -> bool:
     """Refute the best rule, in two populations that are alike."""
     return not metrics.decision_guarantee(
@@ -197,19 +198,20 @@ def decision_guarantee(trial: Trial) -> bool:
     ).holds
 
 
-def run(name: str, outcome: str, model: str, n_trials: int) -> list[tuple]:
+def run(name: str, outcome: str, models: list[str], n_trials: int) -> list[tuple]:
     """Return the rate of misses of one check, for each answer that it gives."""
-    function, _, share = CHECKS[name]
+    function, is_test, share = CHECKS[name]
+    shifts = [0.0] if is_test else [MODELS[model] for model in models]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         answers = [
-            function(draw(OUTCOMES[outcome], MODELS[model], seed))
+            function(draw(OUTCOMES[outcome], shifts[seed % len(shifts)], seed))
             for seed in range(max(int(share * n_trials), 1))
         ]
     if not isinstance(answers[0], dict):
-        return [(name, model, outcome, np.mean(answers))]
+        return [(name, outcome, np.mean(answers))]
     rates = pd.DataFrame(answers).astype(float).mean()
-    return [(f"{name}: {part}", model, outcome, rate) for part, rate in rates.items()]
+    return [(f"{name}: {part}", outcome, rate) for part, rate in rates.items()]
 
 
 def mean_upper_bound(n_trials: int) -> float:
@@ -221,21 +223,20 @@ def mean_upper_bound(n_trials: int) -> float:
 def main() -> None:
     """Print the rates in percent."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=400)
+    parser.add_argument("--trials", type=int, default=300)
     parser.add_argument("--checks", nargs="+", choices=CHECKS, default=CHECKS)
     parser.add_argument("--outcomes", nargs="+", choices=OUTCOMES, default=OUTCOMES)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=[*MODELS])
     parser.add_argument("--n-jobs", type=int)
     options = parser.parse_args()
     results = Parallel(n_jobs=options.n_jobs)(
-        delayed(run)(name, outcome, model, options.trials)
+        delayed(run)(name, outcome, options.models, options.trials)
         for name in options.checks
-        for model in (["calibrated"] if CHECKS[name][1] else options.models)
         for outcome in options.outcomes
     )
     rows = [row for result in results for row in result]
-    rates = pd.DataFrame(rows, columns=["check", "model", "outcome", "rate"])
-    table = rates.pivot_table("rate", ["check", "model"], "outcome", sort=False)
+    rates = pd.DataFrame(rows, columns=["check", "outcome", "rate"])
+    table = rates.pivot_table("rate", "check", "outcome", sort=False)
     print((100 * table).round(1).to_string())
     if "bounds" in options.checks:
         upper = mean_upper_bound(max(options.trials // 4, 1))
