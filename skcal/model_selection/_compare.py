@@ -332,7 +332,7 @@ def _metrics(sample: Sample, utility: Any) -> dict[str, float]:
         "uc_noise_floor": audit.noise_floor,
     }
     if isinstance(utility, Decision):
-        costs = mean_costs(sample, utility.costs)
+        costs = mean_costs(sample, utility)
         metrics["predicted_cost"], metrics["realized_cost"] = costs
     if sample.sensitive_features is not None:
         metrics |= group_figures(by_group(sample, utility))

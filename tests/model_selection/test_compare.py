@@ -24,7 +24,12 @@ from sklearn.model_selection import (
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import SVC
 
-from skcal import GroupwiseCalibration, TemperatureScaling, VectorScaling
+from skcal import (
+    GroupwiseCalibration,
+    TemperatureScaling,
+    UtilityPatching,
+    VectorScaling,
+)
 from skcal.metrics import calibration_disparity, expected_cost, worst_group_loss
 from skcal.model_selection import compare_calibrators
 from skcal.utilities import ClassWise, Decision
@@ -303,3 +308,14 @@ def test_a_rare_second_class_is_readable():
     assert not re.search(r">(± )?0\.0+<", result.to_html())
     assert "top class" not in result.to_html()
     assert result._curves["uncalibrated"][0].quantity == "probability (class 1)"
+
+
+def test_costs_that_vary_by_row_are_read_from_the_models_input():
+    stakes = Decision(COSTS, per_unit={3: [[0, 0], [1, 0], [2, 0]]})
+    maps = [UtilityPatching(utility=stakes, max_iter=2)]
+    result = compare_calibrators(
+        GaussianNB(), abs(X), Y, calibrators=maps, utility=stakes, cv=2
+    )
+    proba = cross_val_predict(GaussianNB(), abs(X), Y, cv=2, method="predict_proba")
+    cost = expected_cost(Y, proba, costs=stakes, features=abs(X))
+    assert result.table.loc["uncalibrated", "realized_cost"] == pytest.approx(cost)
