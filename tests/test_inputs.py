@@ -66,6 +66,8 @@ def fitted(name, scores, y, weight=None, groups=None, classes=None, **params):
 
 
 def numbers(result):
+    if isinstance(result, metrics.SegmentAudit):
+        result = result.segments.set_index(["segment", "quantity"])
     if isinstance(result, pd.DataFrame | pd.Series):
         return result.to_numpy(dtype=float).ravel()
     if dataclasses.is_dataclass(result):
@@ -84,6 +86,7 @@ def measure(name, scores, y, weight=None, groups=None, classes=None):
             general = takes(factory, "metric")
             scorer = factory(metrics.binned_calibration_error) if general else factory()
         by_group = {"sensitive_features": groups} if name in GROUPED else {}
+        by_group |= {"features": groups} if "segment" in name else {}
         return numbers(
             scorer(echo(y, classes), scores, y, sample_weight=weight, **by_group)
         )
@@ -97,6 +100,7 @@ def measure(name, scores, y, weight=None, groups=None, classes=None):
         "n_draws": 9,
     }
     extra = {key: value for key, value in offered.items() if takes(metric, key)}
+    extra |= {"features": groups} if "segment" in name else {}
     return numbers(metric(y, scores, labels=classes, sample_weight=weight, **extra))
 
 

@@ -17,6 +17,7 @@ from ._posterior import (
     utility_error_posterior,
 )
 from ._reliability_table import reliability_table
+from ._segments import SegmentAudit, audit_segments, segment_calibration_error
 from ._utility_error import utility_calibration_error
 from ._validation_statistics import validation_statistics
 from ._witness import (
@@ -34,7 +35,9 @@ __all__ = [
     "ErrorDistribution",
     "ErrorPosterior",
     "LossDecomposition",
+    "SegmentAudit",
     "UtilityAudit",
+    "audit_segments",
     "audit_utility",
     "binned_calibration_error",
     "calibration_disparity",
@@ -46,6 +49,7 @@ __all__ = [
     "loss_decomposition",
     "net_benefit",
     "reliability_table",
+    "segment_calibration_error",
     "smooth_calibration_error",
     "utility_calibration_error",
     "utility_error_bounds",

@@ -8,8 +8,21 @@ from .._estimator import predict_with, reads_scores
 from ._drawing import matplotlib_module
 
 
-class Display(ABC):
-    """A picture of predictions, with its axes in ``ax_`` and figure in ``figure_``."""
+class Canvas:
+    """A picture, with its axes in ``ax_`` and figure in ``figure_``."""
+
+    def _use_axes(self, ax: Any, height: float | None = None) -> Any:
+        if ax is None:
+            size = None if height is None else (7.5, height)
+            _, ax = matplotlib_module("pyplot").subplots(
+                figsize=size, layout="constrained"
+            )
+        self.ax_, self.figure_ = ax, ax.figure
+        return ax
+
+
+class Display(Canvas, ABC):
+    """A picture of predictions."""
 
     @classmethod
     @abstractmethod
@@ -44,12 +57,3 @@ class Display(ABC):
         # Whatever the estimator reads, what it gives is probabilities.
         kwargs.pop("input_type", None)
         return cls.from_predictions(y, proba, labels=estimator.classes_, **kwargs)
-
-    def _use_axes(self, ax: Any, height: float | None = None) -> Any:
-        if ax is None:
-            size = None if height is None else (7.5, height)
-            _, ax = matplotlib_module("pyplot").subplots(
-                figsize=size, layout="constrained"
-            )
-        self.ax_, self.figure_ = ax, ax.figure
-        return ax

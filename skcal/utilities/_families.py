@@ -79,6 +79,11 @@ def pinned(utility: Any) -> Utility:
     return checked
 
 
+def own_probabilities(classes: Array) -> Utility:
+    """Return each class's probability; of two, the second, which fixes the first."""
+    return ClassWise(classes.item(1) if len(classes) == 2 else None)
+
+
 def bind(utility: Any, classes: Array) -> list[Family]:
     """Lay out a utility for the given classes."""
     return check_utility(utility)._bind(classes)
