@@ -8,6 +8,7 @@ from . import metrics as metrics
 from . import model_selection as model_selection
 from . import multidistribution as multidistribution
 from . import plot as plot
+from . import preprocessing as preprocessing
 from . import utilities as utilities
 from ._estimator._saving import publish as _publish
 from .calibrators import (

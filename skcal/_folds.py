@@ -5,7 +5,6 @@ stratified by class (``split_rows``). A map or a min-max fit takes weights, and 
 are dealt to folds by what they hold (``share_rows``). Both keep groups whole.
 """
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
@@ -15,25 +14,44 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from ._data import Array, Rows, as_array, check_integer, dispatched, namespace
+from ._data import (
+    CV_MEND,
+    Array,
+    Rows,
+    Split,
+    as_array,
+    check_integer,
+    check_scores,
+    dispatched,
+    encode_labels,
+    leaks_labels,
+    listed,
+    namespace,
+    rebalanced,
+    rows_by_group,
+    typical_splits,
+    warn,
+)
 from ._estimator import (
+    align_columns,
+    check_model,
+    check_model_scores,
     class_scores,
     classes_of,
     fit_arguments,
     fit_calibrator,
     keep_groups_apart,
     model_input,
+    refuse_one_vs_one,
     response_method_of,
     routing_enabled,
     run_parallel,
     wants_groups,
 )
 
-# Places in the rows to train on and to hold out; or, from share_rows, their weights.
-Split = tuple[Array, Array]
 # With up to this many distinct scores, as from a tree, equal ones are coincidence.
 FEW_SCORES = 50
 
@@ -46,13 +64,8 @@ def split_rows(
         pairs = _stratified(rows, n_folds, shuffle)
     else:
         pairs = _from_splitter(rows, cv, params or {})
-    usable = [(a, b) for a, b in pairs if len(b) and len(pd.unique(rows.y[a])) > 1]
-    if not usable:
-        raise ValueError(
-            "No fold has held-out rows and two classes to train on. Add rows, "
-            "shuffle the folds, or calibrate a FrozenEstimator."
-        )
-    return usable
+    codes, classes = pd.factorize(rows.y, sort=True)
+    return typical_splits(pairs, codes, classes)
 
 
 def share_rows(
@@ -136,24 +149,20 @@ def _stratified(rows: Rows, n_folds: int, shuffle: bool) -> list[Split]:
             fold = np.full(len(rows), -1)
             fold[~alone] = _fold_of_groups(rows.take(~alone), n_folds)
             return _splits_of(fold)
-        warnings.warn(
+        warn(
             "The folds cannot keep groups apart, since a class occurs in one group "
-            "only. They treat the rows as independent; pass cv= to choose others.",
-            UserWarning,
-            stacklevel=2,
+            "only. They treat the rows as independent; pass cv= to choose others."
         )
     counts = np.bincount(codes)
     if counts.max() < 2:
         return []
     rest, fold = np.flatnonzero(counts[codes] > 1), np.full(len(rows), -1)
-    with warnings.catch_warnings():
-        # Small classes are fine here: columns are aligned by label.
-        warnings.filterwarnings("ignore", "The least populated class")
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        seed = {"shuffle": True, "random_state": 0} if shuffle else {}
-        splitter = StratifiedKFold(min(n_folds, counts.max()), **seed)
-        for number, (_, test) in enumerate(splitter.split(rest, codes[rest])):
-            fold[rest[test]] = number
+    # These are StratifiedKFold's folds, without its warnings about small classes.
+    dealt = np.arange(len(rest)) % min(n_folds, counts.max())
+    generator, start = np.random.RandomState(0), 0
+    for places in rows_by_group(codes[rest]):
+        numbers = np.sort(dealt[start : (start := start + len(places))])
+        fold[rest[places]] = generator.permutation(numbers) if shuffle else numbers
     return _splits_of(fold)
 
 
@@ -287,6 +296,7 @@ class HeldOutScores(NamedTuple):
             classes,
             sensitive_features=rows.sensitive_features,
         )
+        _check_scores_of(model, scores, method, rows)
         return cls(scores, rows, classes, method)
 
     @classmethod
@@ -302,33 +312,75 @@ class HeldOutScores(NamedTuple):
         keep_models: bool = False,
     ) -> "HeldOutScores":
         """Fit a copy of the model once per fold and score that fold's test rows."""
-        tasks = [
-            (model, rows, *split, classes, method, keep_models) for split in splits
-        ]
-        results = run_parallel(_score_fold, tasks, n_jobs, verbose, "Folds")
-        scores, methods, models = zip(*results, strict=True)
+        check_model(model)
         tested = rows.take(np.concatenate([test for _, test in splits]))
-        return cls(np.concatenate(scores), tested, classes, methods[0], models)
+
+        def run(splits: list[Split]) -> "HeldOutScores":
+            tasks = [
+                (number, model, rows, split, classes, method, keep_models)
+                for number, split in enumerate(splits, start=1)
+            ]
+            results = run_parallel(_score_fold, tasks, n_jobs, verbose, "Folds")
+            scores, methods, models = zip(*results, strict=True)
+            return cls(np.concatenate(scores), tested, classes, methods[0], models)
+
+        held_out, codes = run(splits), encode_labels(rows.y, classes)
+        scores = check_scores(held_out.scores, held_out.input_type)
+        if leaks_labels(splits, codes, scores):
+            return run(rebalanced(splits, codes))
+        return held_out
 
 
 def _score_fold(
+    number: int,
     model: Any,
     rows: Rows,
-    train_at: Array,
-    test_at: Array,
+    split: Split,
     classes: Array,
     method: str,
     keep_model: bool,
 ) -> tuple[Array, str, Any]:
-    train, test = rows.take(train_at), rows.take(test_at)
-    fitted = fit_model(clone(model), train)
+    """Return a fold's held-out scores, their method, and its model if that is kept."""
+    train, test = map(rows.take, split)
+    seen = classes[np.isin(classes, pd.unique(train.y))]
+    where = f"In fold {number} of cv, with {len(train):,} training rows"
+    try:
+        fitted, columns = fit_model(clone(model), train), classes
+    except ValueError as error:
+        if len(seen) == len(classes):
+            error.add_note(f"{where}.")
+            raise
+        # XGBoost takes only the labels 0, 1, ... without a gap.
+        if keep_model or "Invalid classes" not in str(error):
+            absent = listed(np.setdiff1d(classes, seen))
+            raise ValueError(
+                f"{where} but none of the classes {absent}, the estimator failed: "
+                f"{error} {CV_MEND}"
+            ) from error
+        renumbered = replace(train, y=encode_labels(train.y, seen))
+        fitted, columns = fit_model(clone(model), renumbered), np.arange(len(seen))
     X, method = model_input(model, test, train), response_method_of(fitted, method)
-    scores = class_scores(
-        fitted,
-        X,
-        method,
-        classes,
-        sensitive_features=test.sensitive_features,
-        features=test.fit_arguments.get("features"),
-    )
+    try:
+        scores = class_scores(
+            fitted,
+            X,
+            method,
+            columns,
+            sensitive_features=test.sensitive_features,
+            features=test.fit_arguments.get("features"),
+        )
+        _check_scores_of(fitted, scores, method, train, train)
+    except ValueError as error:
+        raise ValueError(f"{where}, the estimator's scores fail. {error}") from error
+    if columns is not classes:
+        fill = 0.0 if method == "predict_proba" else -np.inf
+        scores = align_columns(scores, seen, classes, fill)
     return scores, method, fitted if keep_model else None
+
+
+def _check_scores_of(
+    model: Any, scores: Array, method: str, rows: Rows, train: Rows | None = None
+) -> None:
+    check_model_scores(model, scores, method)
+    if method == "decision_function":
+        refuse_one_vs_one(model, rows, train)

@@ -32,6 +32,7 @@ from ._data import (
 from ._estimator import (
     PredictsByGroup,
     atomic_fit,
+    check_model,
     classes_of,
     mirror_input,
     mirror_tags,
@@ -257,6 +258,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             self.estimator_ = self.estimator
             return HeldOutScores.of_frozen(self.estimator, rows.with_weight(), method)
 
+        check_model(self.estimator)
         fit_params, split_params = self._route(rows, params)
         every = replace(rows, arguments=fit_params)
         rows = every.with_weight()

@@ -21,6 +21,7 @@ MODULES = [
         ".model_selection",
         ".multidistribution",
         ".plot",
+        ".preprocessing",
         ".utilities",
     )
 ]

@@ -1,6 +1,14 @@
 """Scores and rows, and the one way in for each."""
 
-from ._containers import as_array, count_rows, index_rows, is_tensor, to_numpy
+from ._class_mix import CV_MEND, Split, leaks_labels, rebalanced, typical_splits
+from ._containers import (
+    as_array,
+    check_length,
+    count_rows,
+    index_rows,
+    is_tensor,
+    to_numpy,
+)
 from ._features import (
     UNSEEN,
     Layout,
@@ -9,7 +17,7 @@ from ._features import (
     layout_positions,
     read_layout,
 )
-from ._labels import check_classes, check_column_names, encode_labels, resolve_classes
+from ._labels import check_classes, encode_labels, resolve_classes
 from ._membership import (
     MAX_GROUPS,
     check_group_columns,
@@ -17,10 +25,12 @@ from ._membership import (
     choose_groups,
     column_positions,
     group_columns,
+    group_keys,
     read_groups,
     rows_by_group,
     select_columns,
 )
+from ._misreads import warn_of_sampling_weights
 from ._namespace import Namespace, Tensor
 from ._numpy_namespace import NUMPY, NumPyNamespace, sortable_rows
 from ._parameters import (
@@ -35,6 +45,7 @@ from ._sample import Sample, check_predictions, check_sample
 from ._score_checks import (
     ENTRY_TOLERANCE,
     INPUT_TYPES,
+    as_floats,
     check_scores,
     impossible_level,
     plainly_probabilities,
@@ -56,6 +67,7 @@ from ._scores import (
     smooth,
     softmax_inplace,
 )
+from ._spellings import check_column_names
 from ._tensors import (
     TensorScores,
     check_new_scores,
@@ -66,10 +78,12 @@ from ._tensors import (
     namespace,
     project_to_simplex,
 )
-from ._text import name_of, readable
+from ._text import listed, name_of, readable
+from ._warnings import Held, held_warnings, warn, warnings_once
 
 __all__ = [
     "BLOCK_ENTRIES",
+    "CV_MEND",
     "ENTRY_TOLERANCE",
     "INPUT_TYPES",
     "LARGE_ENTRIES",
@@ -81,15 +95,18 @@ __all__ = [
     "UNSEEN",
     "UTILITY_BLOCK_ENTRIES",
     "Array",
+    "Held",
     "Layout",
     "Namespace",
     "NumPyNamespace",
     "Rows",
     "Sample",
     "Scores",
+    "Split",
     "Tensor",
     "TensorScores",
     "as_array",
+    "as_floats",
     "as_table",
     "check_classes",
     "check_column_names",
@@ -98,6 +115,7 @@ __all__ = [
     "check_group_columns",
     "check_groups",
     "check_integer",
+    "check_length",
     "check_new_scores",
     "check_number",
     "check_option",
@@ -114,12 +132,16 @@ __all__ = [
     "encode_labels",
     "grid_codes",
     "group_columns",
+    "group_keys",
+    "held_warnings",
     "impossible_level",
     "index_rows",
     "is_tensor",
     "layout_positions",
+    "leaks_labels",
     "library_namespace",
     "like_input",
+    "listed",
     "name_of",
     "namespace",
     "normalised",
@@ -128,6 +150,7 @@ __all__ = [
     "read_groups",
     "read_layout",
     "readable",
+    "rebalanced",
     "resolve_classes",
     "row_blocks",
     "row_dots",
@@ -139,4 +162,8 @@ __all__ = [
     "sortable_rows",
     "sum_tolerance",
     "to_numpy",
+    "typical_splits",
+    "warn",
+    "warn_of_sampling_weights",
+    "warnings_once",
 ]

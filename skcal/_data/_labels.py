@@ -1,24 +1,34 @@
 """Class labels, and which column each belongs to."""
 
-import reprlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from ._containers import as_array
 from ._scores import Array
+from ._spellings import check_column_names, stray_spelling, warn_of_spellings
+from ._text import listed
+from ._warnings import warn
+
+SOFT_LABELS = (
+    "For soft labels or counts of votes, use skcal.preprocessing.expand_votes."
+)
+TOKEN_LABELS = (
+    "For a label per token or pixel, use skcal.preprocessing.flatten_outputs."
+)
 
 
 def check_labels(y: Any, name: str = "y") -> Array:
     """Return ``y`` as a 1-D array of discrete labels, in its own spelling."""
-    labels = as_array(y)
+    labels = y.toarray() if sparse.issparse(y) else as_array(y)
     if labels.ndim != 1:
         if labels.ndim != 2 or labels.shape[1] != 1:
             raise ValueError(
                 f"{name} should be a 1d array of class labels, but has shape "
-                f"{labels.shape}. For one-hot labels, pass their argmax."
+                f"{labels.shape}. {_advice_on_table(labels)}"
             )
         labels = column_or_1d(labels, warn=True)
     missing = pd.isna(labels) | np.ma.getmask(y).ravel()
@@ -29,6 +39,8 @@ def check_labels(y: Any, name: str = "y") -> Array:
         )
     if labels.dtype == object and len(labels):
         kind = pd.api.types.infer_dtype(labels)
+        if np.ndim(labels[0]):
+            raise ValueError(f"{name} holds a sequence in each row. {TOKEN_LABELS}")
         if kind in ("mixed", "mixed-integer"):
             raise ValueError(
                 f"Unknown label type: {name} mixes types such as text and numbers. "
@@ -43,9 +55,24 @@ def check_labels(y: Any, name: str = "y") -> Array:
     ):
         raise ValueError(
             f"Unknown label type: {name} holds continuous values, not class labels. "
-            "Check the order of the arguments, and pass one class per row."
+            "Check the order of the arguments, and pass one class per row. "
+            + SOFT_LABELS
         )
     return labels
+
+
+def _advice_on_table(labels: Array) -> str:
+    """Say what to do with labels that have several columns, or none."""
+    if labels.ndim < 2:
+        return "Pass one class per row."
+    if labels.ndim > 2 or not np.isin(head := labels[:1000], (0, 1)).all():
+        return f"{TOKEN_LABELS} {SOFT_LABELS}"
+    if (head.sum(axis=1) == 1).all():
+        return "For one-hot labels, pass their argmax."
+    return (
+        "It looks multilabel: fit MultilabelCalibration, and measure it with "
+        f"multilabel_calibration_error or one label at a time. {TOKEN_LABELS}"
+    )
 
 
 def check_classes(classes: Any, n_columns: int, argument: str = "classes") -> Array:
@@ -54,7 +81,7 @@ def check_classes(classes: Any, n_columns: int, argument: str = "classes") -> Ar
     if len(declared) != n_columns or len(pd.unique(declared)) != n_columns:
         raise ValueError(
             f"{argument}= must give one distinct label for each of the {n_columns} "
-            f"classes in the scores; got {_show(declared)}."
+            f"classes in the scores; got {listed(declared)}."
         )
     return declared
 
@@ -79,36 +106,49 @@ def resolve_classes(
     return resolved
 
 
-def check_column_names(scores: Any, classes: Array, argument: str = "classes") -> None:
-    """Refuse a frame or series in which a column is named after another's class."""
-    names = list(getattr(scores, "columns", [getattr(scores, "name", None)]))
-    # pandas numbers unnamed columns 0, 1, ..., which says nothing about labels.
-    if names in ([None], list(range(len(names)))):
-        return
-    column_of = {_spelling(label): i for i, label in enumerate(classes.tolist())}
-    spellings = [_spelling(name) for name in names]
-    if spellings == list(range(len(names))) and set(spellings) != set(column_of):
-        return
-    # A lone column is the second class.
-    positions = range(len(classes) - len(names), len(classes))
-    if any(column_of.get(s, i) != i for s, i in zip(spellings, positions, strict=True)):
-        raise ValueError(
-            f"The score columns are named {_show(names)}, but would be read as "
-            f"{_show(classes[positions])}. Pass {argument}= in column order, or "
-            "reorder the columns. A single column is the second class."
-        )
+def counted_labels(labels: Array, weight: Array, n_columns: int) -> Array:
+    """Leave out the labels without weight, unless they may be needed as classes."""
+    if weight.all():
+        return labels
+    seen = np.sort(pd.unique(labels))
+    if len(seen) > n_columns or _ignore_index(seen, n_columns) is not None:
+        return labels[weight > 0]
+    return labels
 
 
-def _spelling(label: Any) -> Any:
-    """Return a key under which 1, 1.0, True and "1" are the same name."""
-    try:
-        return float(label)
-    except (TypeError, ValueError):
-        return {"False": 0.0, "True": 1.0}.get(str(label), str(label))
+def _ignore_index(labels: Array, n_columns: int) -> int | None:
+    """Return a lone label such as -100 or 255 beside labels that are column numbers."""
+    if labels.dtype.kind not in "iuf":
+        return None
+    outside = labels[(labels < 0) | (labels >= n_columns)]
+    if len(outside) != 1 or 0 < outside[0] < max(99, n_columns + 1):
+        return None
+    consecutive = (np.diff(labels) == 1).all()
+    # Masks mark their positive class with 255.
+    binary = n_columns == 2 and (labels[0] == 0 or labels.tolist() == [-1, 1])
+    if len(labels) == n_columns and (consecutive or binary):
+        return None
+    return int(outside[0])
+
+
+def _advice_on_ignored(labels: Array, n_columns: int) -> str:
+    if (index := _ignore_index(labels, n_columns)) is None:
+        return ""
+    return (
+        f"If {index} marks rows without a label, drop them, as "
+        f"skcal.preprocessing.flatten_outputs does with ignore_index={index}."
+    )
 
 
 def _default_classes(seen: Array, n_columns: int, argument: str) -> Array:
+    ignored = _advice_on_ignored(seen, n_columns)
     if len(seen) == n_columns:
+        if ignored:
+            warn(
+                f"The columns are read as the classes {listed(seen)}. {ignored} If it "
+                f"is a class, pass {argument}= with the label of each column."
+            )
+        warn_of_spellings("the labels", seen)
         return seen
     if seen.dtype == bool and n_columns == 2:
         return np.array([False, True])
@@ -120,10 +160,11 @@ def _default_classes(seen: Array, n_columns: int, argument: str) -> Array:
         if len(seen) > n_columns
         else "it is not clear which label each column belongs to"
     )
+    hint = ignored or stray_spelling(seen)
     raise ValueError(
         f"The scores cover {n_columns} classes and the labels {len(seen)} class(es), "
-        f"{_show(seen)}, so {problem}. Give every class a column, and pass "
-        f"{argument}= with the label of each column."
+        f"{listed(seen)}, so {problem}. Give every class a column, and pass "
+        f"{argument}= with the label of each column. {hint}".strip()
     )
 
 
@@ -133,12 +174,11 @@ def encode_labels(labels: Array, classes: Array, argument: str = "classes") -> A
     column = {label: index for index, label in enumerate(classes.tolist())}
     unknown = [label for label in seen.tolist() if label not in column]
     if unknown:
+        numbered = np.array_equal(classes, np.arange(len(classes)))
+        ignored = numbered and _advice_on_ignored(np.sort(seen), len(classes))
         raise ValueError(
-            f"The labels {_show(unknown)} have no column: the columns are "
-            f"{_show(classes)}. Spell the labels as in {argument}, or drop those rows."
+            f"The labels {listed(unknown)} have no column: the columns are "
+            f"{listed(classes)}. "
+            + (ignored or f"Spell the labels as in {argument}, or drop those rows.")
         )
     return np.array([column[label] for label in seen.tolist()], dtype=np.intp)[codes]
-
-
-def _show(labels: Any) -> str:
-    return reprlib.repr(np.asarray(labels, dtype=object).tolist())

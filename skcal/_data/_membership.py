@@ -1,5 +1,6 @@
 """Group membership."""
 
+import datetime as dt
 from numbers import Integral
 from typing import Any
 
@@ -60,7 +61,26 @@ def _as_rows(columns: Any) -> Array:
     if isinstance(columns, pd.DataFrame):
         return columns.to_numpy(dtype=object)
     names = columns if isinstance(columns, dict) else columns.columns
-    return np.column_stack([as_array(columns[name]).astype(object) for name in names])
+    return np.column_stack([_as_objects(as_array(columns[name])) for name in names])
+
+
+def _as_objects(values: Array) -> Array:
+    """Convert to Python objects; NumPy would turn nanosecond dates into integers."""
+    if values.dtype.kind not in "Mm":
+        return values.astype(object)
+    return pd.Series(values.ravel()).to_numpy(object).reshape(values.shape)
+
+
+def group_keys(groups: Array) -> list[Any]:
+    """Return keys to look groups up by, under which a date is equal in every unit."""
+    keys = _as_objects(groups).tolist()
+    return list(map(_key, keys)) if groups.dtype == object else keys
+
+
+def _key(group: Any) -> Any:
+    if type(group) is tuple:
+        return tuple(map(_key, group))
+    return pd.Timestamp(group) if type(group) in (dt.date, np.datetime64) else group
 
 
 def check_groups(

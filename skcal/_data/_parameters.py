@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 
 def check_option(name: str, value: Any, options: Collection[str]) -> str:
@@ -53,8 +54,9 @@ def check_number(
 
 def check_seed(random_state: Any) -> int:
     """Turn any of NumPy's spellings of a random state into one integer seed."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
-    if random_state is None or isinstance(random_state, np.random.Generator):
-        return int(np.random.default_rng(random_state).integers(2**63))
+    # None draws from NumPy's global state, as in scikit-learn.
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
     return check_integer("random_state", random_state, at_least=0)

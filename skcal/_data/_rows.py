@@ -13,6 +13,7 @@ from ._labels import check_labels
 from ._membership import check_groups, read_groups
 from ._parameters import check_option
 from ._scores import Array
+from ._spellings import warn_of_spellings
 from ._weights import WEIGHT_TYPES, check_weights, design_effect
 
 
@@ -125,20 +126,28 @@ def check_rows(
     features: Any = None,
     weight_type: str = "auto",
     y_name: str = "y",
+    names_classes: bool = True,
 ) -> Rows:
-    """Check what the caller says of each row. Rows of zero weight are still there."""
+    """Check what the caller says of each row. Rows of zero weight are still there.
+
+    ``names_classes`` says that each distinct label will become a class.
+    """
     labels = check_labels(y, y_name)
     check_length(y_name, len(labels), n_rows)
     if not n_rows:
         raise ValueError(
             "X and y are empty: 0 samples. Pass at least one row per class."
         )
+    if names_classes and labels.dtype.kind in "OUT":
+        warn_of_spellings(y_name, pd.unique(labels))
     weight = check_weights(sample_weight, n_rows)
     if groups is not None:
         names, codes = read_groups(groups, n_rows, "groups")
+        warn_of_spellings("groups", names)
         groups = names[codes]
     if sensitive_features is not None:
         names, codes = check_groups(sensitive_features, n_rows, weight > 0)
+        warn_of_spellings("sensitive_features", names)
         sensitive_features = names[codes]
     return Rows(
         y=labels,

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._labels import encode_labels, resolve_classes
+from ._labels import counted_labels, encode_labels, resolve_classes
+from ._misreads import warn_of_swapped_columns
 from ._rows import Rows, check_rows
 from ._score_checks import check_scores
 from ._scores import Array, Scores
@@ -32,7 +33,9 @@ class Sample(Rows):
     ) -> "Sample":
         """Give each row its scores, and drop the rows of zero weight."""
         given = {each.name: getattr(rows, each.name) for each in fields(Rows)}
-        given["y"] = encode_labels(rows.y, classes, argument)
+        counted = slice(None) if rows.weight.all() else rows.weight > 0
+        given["y"] = np.zeros(len(rows), dtype=np.intp)
+        given["y"][counted] = encode_labels(rows.y[counted], classes, argument)
         return cls(**given, scores=scores, classes=classes).with_weight()
 
     @property
@@ -79,11 +82,17 @@ def check_sample(
 ) -> Sample:
     """Join checked scores with the rest of their rows, as ``check_rows`` takes it."""
     y_name, argument = names
-    rows = check_rows(len(scores), y, sample_weight, y_name=y_name, **metadata)
-    resolved = resolve_classes(
-        rows.y, scores.n_classes, classes, scores=container, argument=argument
+    rows = check_rows(
+        len(scores), y, sample_weight, y_name=y_name, names_classes=False, **metadata
     )
-    return Sample.of(rows, scores, resolved, argument)
+    labels = counted_labels(rows.y, rows.weight, scores.n_classes)
+    resolved = resolve_classes(
+        labels, scores.n_classes, classes, scores=container, argument=argument
+    )
+    sample = Sample.of(rows, scores, resolved, argument)
+    if classes is None:
+        warn_of_swapped_columns(sample, argument)
+    return sample
 
 
 def check_predictions(

@@ -14,9 +14,12 @@ EXACT_SUM = 1e-6
 # Half precision and sloppy arithmetic stay within these.
 SUM_TOLERANCE = 1e-2
 ENTRY_TOLERANCE = 1e-3
+# float32 misses by more where large log-likelihoods are subtracted, as in naive Bayes.
+FLOAT32_SUM_TOLERANCE = 0.07
 UNDERFLOW = -745.0
 INPUT_TYPES = ("proba", "logits")
 FLOATS = (np.float64, np.float32, np.float16)
+PER_TOKEN = "For scores per token or pixel, use skcal.preprocessing.flatten_outputs."
 
 
 def check_scores(X: Any, input_type: str = "proba", *, name: str = "X") -> Scores:
@@ -60,19 +63,42 @@ def plainly_probabilities(logits: Scores) -> bool:
     return bool(abs(head.sum(axis=1) - 1).max() <= SUM_TOLERANCE)
 
 
-def _as_matrix(X: Any, name: str) -> Array:
+def as_floats(X: Any, name: str) -> Array:
+    """Return an array of floats of any shape, without copying one that is."""
     X = to_numpy(X)
     if np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries. Drop those rows or fill them.")
     # check_array costs more than mapping one row does.
-    if not (type(X) is np.ndarray and X.dtype in FLOATS and X.ndim <= 2):
-        X = check_array(
+    if type(X) is np.ndarray and X.dtype in FLOATS:
+        return X
+    try:
+        return check_array(
             X,
             dtype=FLOATS,
             ensure_2d=False,
+            allow_nd=True,
             ensure_all_finite=False,
             ensure_min_samples=0,
             input_name=name,
+        )
+    except ValueError as error:
+        if "with a sequence" in str(error):
+            mend = f"Stack rows of equal length with numpy.stack. {PER_TOKEN}"
+        elif "%" in str(error):
+            mend = "These are percentages as text: remove the sign and divide by 100."
+        elif "string to float" in str(error):
+            mend = "Pass the score columns alone, as numbers with a decimal point."
+        else:
+            raise
+        raise ValueError(f"{name} must hold numbers, but {error}. {mend}") from error
+
+
+def _as_matrix(X: Any, name: str) -> Array:
+    X = as_floats(X, name)
+    if X.ndim > 2:
+        raise ValueError(
+            f"{name} has dim {X.ndim} and shape {X.shape}, but must have a row per "
+            f"sample and a column per class. {PER_TOKEN}"
         )
     if X.ndim == 0 or X.size == 0:
         raise ValueError(
@@ -109,7 +135,7 @@ def _row_divisors(values: Array, name: str) -> Array | None:
         if not lowest >= -ENTRY_TOLERANCE:
             raise _not_probabilities(block, positions, name)
         sums = np.maximum(block, 0).sum(axis=1, dtype=np.float64)
-        off = abs(sums - 1) > SUM_TOLERANCE
+        off = abs(sums - 1) > _tolerance(sums, values.dtype)
         if off.any():
             off[off] = ~_explained_by_rounding(block[off], sums[off], values.dtype)
         if off.any():
@@ -121,9 +147,16 @@ def _row_divisors(values: Array, name: str) -> Array | None:
     return divisor
 
 
+def _tolerance(sums: Array, dtype: np.dtype) -> float:
+    # Rounding errs both ways. Rows that all fall short have lost a column.
+    all_short = len(sums) >= 20 and (sums < 1 - SUM_TOLERANCE).mean() > 0.9
+    narrow = dtype.itemsize < 8 and not all_short
+    return FLOAT32_SUM_TOLERANCE if narrow else SUM_TOLERANCE
+
+
 def sum_tolerance(n_classes: int) -> float:
     """Return the most by which a row that is accepted can miss a sum of 1."""
-    return max(SUM_TOLERANCE, min(n_classes * 0.005, 0.5)) + EXACT_SUM
+    return max(FLOAT32_SUM_TOLERANCE, min(n_classes * 0.005, 0.5)) + EXACT_SUM
 
 
 def _explained_by_rounding(block: Array, sums: Array, dtype: np.dtype) -> Array:
@@ -149,10 +182,7 @@ def _refuse_nan_and_inf(block: Array, positions: Array, name: str) -> None:
 def _not_probabilities(block: Array, positions: Array, name: str) -> ValueError:
     """Build the error that says what the rows in ``block`` look like instead."""
     _refuse_nan_and_inf(block, positions, name)
-    logits_mend = (
-        "If these are logits or margins, pass input_type='logits' to a map, or apply "
-        "scipy.special.softmax (expit for one column) before a metric."
-    )
+    logits_mend = "If these are logits or margins, pass input_type='logits'."
     total = block[0].sum(dtype=np.float64)
     if block.min() < -ENTRY_TOLERANCE:
         row = positions[block.min(axis=1).argmin()]
@@ -175,6 +205,7 @@ def _not_probabilities(block: Array, positions: Array, name: str) -> ValueError:
     else:
         problem = (
             f"row {positions[0]} sums to {total:.4g}, further from 1 than rounding "
-            f"explains. Pass a column for every class, and normalise. {logits_mend}"
+            f"explains. Pass a column for every class, and normalise; for a "
+            f"probability per label, use MultilabelCalibration. {logits_mend}"
         )
     return ValueError(f"{name} must hold probabilities, but {problem}")

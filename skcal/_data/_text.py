@@ -1,5 +1,6 @@
 """Numbers and names as people read them."""
 
+from itertools import islice
 from typing import Any
 
 
@@ -11,3 +12,15 @@ def readable(value: float) -> str:
 def name_of(label: Any) -> str:
     """Write a class, a group or an intersection of groups."""
     return ", ".join(map(str, label if isinstance(label, tuple) else (label,)))
+
+
+def listed(values: Any, most: int = 6) -> str:
+    """Write the first few labels, groups or column names as a list."""
+    shown = ", ".join(map(_quoted, islice(values, most)))
+    return f"[{shown}, ...]" if len(values) > most else f"[{shown}]"
+
+
+def _quoted(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_quoted, value))})"
+    return repr(str(value)[:60]) if isinstance(value, str) else str(value)

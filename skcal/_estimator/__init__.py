@@ -33,6 +33,8 @@ from ._routing import (
 from ._saving import FORMAT_VERSION, Saveable
 from ._wrapped import (
     align_columns,
+    check_model,
+    check_model_scores,
     class_columns,
     class_scores,
     classes_of,
@@ -40,6 +42,8 @@ from ._wrapped import (
     mirror_tags,
     model_input,
     model_scores,
+    refuse_one_vs_one,
+    renormalised,
     response_method_of,
 )
 
@@ -53,6 +57,8 @@ __all__ = [
     "Saveable",
     "align_columns",
     "atomic_fit",
+    "check_model",
+    "check_model_scores",
     "class_columns",
     "class_scores",
     "classes_of",
@@ -75,6 +81,8 @@ __all__ = [
     "predict_with",
     "progress",
     "reads_scores",
+    "refuse_one_vs_one",
+    "renormalised",
     "response_method_of",
     "routing_enabled",
     "run_parallel",

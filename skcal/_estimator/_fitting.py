@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import PROBA_FLOOR, Array, Tensor, namespace, to_numpy
+from .._data import PROBA_FLOOR, Array, Tensor, namespace, to_numpy, warnings_once
 from ._routing import PREDICTION_METADATA, predict_with, request_row_metadata, taken_by
 from ._saving import FORMAT_VERSION, Saveable
 
@@ -17,7 +17,10 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def atomic_fit(fit: Method) -> Method:
-    """Make ``fit`` start clean, and undo all of it if it fails or is interrupted."""
+    """Make ``fit`` start clean, and undo all of it if it fails or is interrupted.
+
+    A warning that several of its folds or nested fits raise is shown once.
+    """
 
     @wraps(fit)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -27,7 +30,8 @@ def atomic_fit(fit: Method) -> Method:
             for name in before:
                 if name.endswith("_") and not name.startswith("__"):
                     del state[name]
-            result = fit(self, *args, **kwargs)
+            with warnings_once():
+                result = fit(self, *args, **kwargs)
             self._format_version = FORMAT_VERSION
             return result
         except BaseException:

@@ -3,8 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from joblib import effective_n_jobs
-from sklearn.utils.parallel import Parallel, delayed
+import joblib
+from sklearn import config_context, get_config
+from sklearn.utils import parallel
+
+from .._data import Held, held_warnings, warn
 
 Result = TypeVar("Result")
 
@@ -17,12 +20,31 @@ def run_parallel(
     description: str = "",
 ) -> list[Result]:
     """Call ``function`` on each tuple of arguments, and return the results in order."""
-    if effective_n_jobs(n_jobs) == 1:
+    if joblib.effective_n_jobs(n_jobs) == 1:
         return [function(*task) for task in progress(tasks, verbose, description)]
-    # Only a bar needs results as they come, and not every backend can give them so.
-    parallel = Parallel(n_jobs=n_jobs, return_as="generator" if verbose else "list")
-    results: Iterable[Result] = parallel(delayed(function)(*task) for task in tasks)
-    return list(progress(results, verbose, description, total=len(tasks)))
+    backend, _ = joblib.parallel.get_active_backend()
+    # scikit-learn's workers reset the warning filters, which threads share.
+    library = joblib if getattr(backend, "uses_threads", False) else parallel
+    calls = [library.delayed(_work)(function, task, get_config()) for task in tasks]
+    if verbose and backend.supports_return_generator:
+        finished = library.Parallel(n_jobs, return_as="generator")(calls)
+        outcomes = list(progress(finished, verbose, description, len(tasks)))
+    else:
+        # A backend that returns all results at once has its bar count the starts.
+        started = progress(calls, verbose, description)
+        outcomes = library.Parallel(n_jobs)(call for call in started)
+    for _, held in outcomes:
+        for each in held:
+            warn(*each)
+    return [result for result, _ in outcomes]
+
+
+def _work(
+    function: Callable[..., Result], task: tuple[Any, ...], config: dict[str, Any]
+) -> tuple[Result, Held]:
+    """Run one task, and return its warnings too, since workers lose them."""
+    with config_context(**config), held_warnings() as held:
+        return function(*task), held
 
 
 def progress(

@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from ._plain import from_plain, to_plain
+
 # Raise this when fitted attributes change meaning, and migrate in __setstate__.
 FORMAT_VERSION = 2
 
@@ -20,20 +22,10 @@ def publish(*modules: ModuleType) -> None:
 
 
 class Saveable(BaseEstimator):
-    """Saves pandas parameters as plain lists, and opens every older format.
-
-    skops cannot save pandas objects, and pandas' own pickles change between versions.
-    """
+    """Saves its state as plain values, and opens every older format."""
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        tables = {
-            name: (type(value).__name__, pd.DataFrame(value).to_dict("tight"))
-            for name, value in state.items()
-            if type(value) in (pd.DataFrame, pd.Series, pd.Index)
-        }
-        plain = {name: value for name, value in state.items() if name not in tables}
-        return plain | {"_tables": tables} if tables else plain
+        return to_plain(dict(super().__getstate__()))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         saved = state.get("_format_version", FORMAT_VERSION)
@@ -50,7 +42,8 @@ class Saveable(BaseEstimator):
             if cls.__module__.startswith("skcal")
             and parameter.default is not parameter.empty
         }
-        state = defaults | state
+        state = defaults | from_plain(state)
+        # Format 1 kept its pandas parameters apart.
         for name, (kind, table) in state.pop("_tables", {}).items():
             frame = pd.DataFrame.from_dict(table, orient="tight")
             values = frame if kind == "DataFrame" else frame.iloc[:, 0]

@@ -22,15 +22,29 @@ def try_solve(problem: Any, **settings: Any) -> str:
     """Solve once and return cvxpy's status, which is ``"solver_error"`` on failure."""
     import cvxpy as cp
 
-    with warnings.catch_warnings():
-        # Callers act on the status, and say what it means for the fit.
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")
-        try:
-            # A warm start would reuse the solver of the last call, and its scaling.
-            problem.solve(solver=cp.CLARABEL, warm_start=False, **settings)
-        except cp.SolverError:
-            return cp.SOLVER_ERROR
-    return problem.status
+    cp.Problem.register_solve("skcal", _solve_silently)
+    return problem.solve(method="skcal", **settings)
+
+
+def _solve_silently(problem: Any, ignore_dpp: bool = False, **settings: Any) -> str:
+    """Take the steps of cvxpy's own ``solve``, without its warning on the status.
+
+    Callers act on the status, and say what it means for the fit.
+    """
+    import cvxpy as cp
+
+    try:
+        data, chain, inverse = problem.get_problem_data(
+            cp.CLARABEL, ignore_dpp=ignore_dpp, solver_opts=settings
+        )
+        # A warm start would reuse the solver of the last call, and its scaling.
+        raw = chain.solve_via_data(problem, data, False, False, settings)
+    except cp.SolverError:
+        return cp.SOLVER_ERROR
+    solution = chain.invert(raw, inverse)
+    if solution.status != cp.SOLVER_ERROR:
+        problem.unpack(solution)
+    return solution.status
 
 
 def solve(problem: Any, goal: str, **settings: Any) -> None:

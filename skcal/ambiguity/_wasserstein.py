@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Array
+from .._data import Array, group_keys
 from ._sets import Ball
 
 # The transport plan has a variable for each pair of groups.
@@ -76,7 +76,7 @@ class WassersteinBall(Ball):
         return shares @ self._matrix(len(shares)) <= self._radius() * (1 + 1e-9)
 
     def _for_groups(self, groups: Array) -> "WassersteinBall":
-        table, labels = self.distances, groups.tolist()
+        table, labels = self.distances, group_keys(groups)
         if self._groups is not None:
             index = pd.Index(self._groups, tupleize_cols=False)
             table = pd.DataFrame(table, index, index)
@@ -111,7 +111,7 @@ class WassersteinBall(Ball):
 
 
 def _positions(axis: pd.Index, labels: list[Any]) -> list[int] | None:
-    position = {label: index for index, label in enumerate(axis)}
+    position = {label: index for index, label in enumerate(group_keys(axis.to_numpy()))}
     if len(position) < len(axis) or not all(label in position for label in labels):
         return None
     return [position[label] for label in labels]

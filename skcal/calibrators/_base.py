@@ -26,6 +26,7 @@ from .._data import (
     like_input,
     namespace,
     plainly_probabilities,
+    warn_of_sampling_weights,
 )
 from .._estimator import Block, ProbabilityEstimator, atomic_fit, takes
 from .._solvers._weighted_problem import WeightedProblem
@@ -277,6 +278,7 @@ class BaseCalibrator(ProbabilityEstimator):
             scores, y, sample_weight, classes=classes, container=X, **metadata
         )
         self.classes_ = sample.classes
+        warn_of_sampling_weights(sample, sample.scores)
         return sample.as_evidence()
 
     def _declared_input(self) -> tuple[str, Any]:

@@ -1,7 +1,5 @@
 """A calibration map for each group."""
 
-import reprlib
-import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -17,11 +15,14 @@ from .._data import (
     check_number,
     check_option,
     group_columns,
+    group_keys,
     index_rows,
     like_input,
+    listed,
     namespace,
     read_groups,
     rows_by_group,
+    warn,
 )
 from .._estimator import (
     PredictsByGroup,
@@ -145,12 +146,10 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
         )
         (calibrator,) = self._nested_maps()
         if sensitive_features is None:
-            warnings.warn(
+            warn(
                 "GroupwiseCalibration got no groups, so this is an ordinary pooled "
                 "fit. Pass sensitive_features to fit, or set sensitive_column on "
-                "RecalibratedClassifier.",
-                UserWarning,
-                stacklevel=3,
+                "RecalibratedClassifier."
             )
             self.groups_, parts = np.array([], dtype=object), []
         else:
@@ -160,7 +159,7 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
         self.pooled_calibrator_ = fit_nested(calibrator, sample)
         tasks = [
             (calibrator, part, group)
-            for part, group in zip(parts, self.groups_.tolist(), strict=True)
+            for part, group in zip(parts, group_keys(self.groups_), strict=True)
         ]
         self.calibrators_ = run_parallel(
             _fit_group, tasks, self.n_jobs, verbose, "Groups"
@@ -234,15 +233,17 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
                 f"sensitive_features has {np.size(groups[0])} column(s), and had "
                 f"{np.size(self.groups_[0])} in fit. Pass the same columns."
             )
-        position = {group: index for index, group in enumerate(self.groups_.tolist())}
-        unknown = [group for group in groups.tolist() if group not in position]
+        position = {
+            group: index for index, group in enumerate(group_keys(self.groups_))
+        }
+        unknown = [group for group in group_keys(groups) if group not in position]
         if unknown and self.unknown_group != "pooled":
             raise ValueError(
-                f"The groups {reprlib.repr(unknown)} had no calibration rows; the "
-                f"known groups are {reprlib.repr(list(position))}. Pass "
+                f"The groups {listed(unknown)} had no calibration rows; the "
+                f"known groups are {listed(position)}. Pass "
                 "unknown_group='pooled' to give them the pooled map."
             )
-        for group, rows in zip(groups.tolist(), rows_by_group(codes), strict=True):
+        for group, rows in zip(group_keys(groups), rows_by_group(codes), strict=True):
             if group in position:
                 yield position[group], rows
 

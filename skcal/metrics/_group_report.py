@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import Array, Sample, check_number, check_seed, rows_by_group
+from .._data import Array, Sample, check_number, check_seed, group_keys, rows_by_group
 from .._estimator import fit_nested, predict_sample, run_parallel
 from ..losses import get_loss
 from ..multidistribution._estimator import MinMaxEstimator, held_min_max
@@ -270,14 +270,14 @@ def _min_max_estimator(model: Any) -> MinMaxEstimator:
 def _add_promises(
     report: pd.DataFrame, groups: Array, fair: MinMaxEstimator, loss: str
 ) -> None:
-    position = {group: index for index, group in enumerate(fair.groups_.tolist())}
-    known = np.array([group in position for group in groups.tolist()])
+    position = {group: index for index, group in enumerate(group_keys(fair.groups_))}
+    known = np.array([group in position for group in group_keys(groups)])
     if not known.any():
         raise ValueError(
             f"The model was fitted on the groups {reprlib.repr(list(position))}, and "
             "none of them is in sensitive_features. Give the groups as in fit."
         )
-    at = np.array([position[group] for group in groups[known].tolist()])
+    at = np.array([position[group] for group in group_keys(groups[known])])
     if len(at) < len(position) and loss != fair.loss:
         raise ValueError(
             f"These rows lack some of the model's groups, whose losses are known only "

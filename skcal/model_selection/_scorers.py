@@ -9,7 +9,13 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .. import metrics
-from .._data import Array, check_groups, check_scores, count_rows, select_columns
+from .._data import (
+    Array,
+    check_groups,
+    check_scores,
+    count_rows,
+    select_columns,
+)
 from .._estimator import (
     PREDICTION_METADATA,
     ROW_METADATA,
@@ -17,6 +23,7 @@ from .._estimator import (
     inner_estimators,
     predict_with,
     reads_scores,
+    renormalised,
     routing_enabled,
     taken_by,
     takes,
@@ -75,7 +82,7 @@ class CalibrationScorer:
             for each in inner_estimators(estimator)
         ):
             routed["sensitive_features"] = None
-        proba = predict_with(estimator, X, **routed)
+        proba = renormalised(predict_with(estimator, X, **routed))
         proba = align_columns(proba, estimator.classes_, classes)
         check_scores(proba, name="The output of predict_proba")
         own |= taken_by(self._metric, {"labels": classes})

@@ -15,6 +15,7 @@ from .._data import (
     Rows,
     Tensor,
     namespace,
+    warn_of_sampling_weights,
 )
 from .._estimator import (
     final_step,
@@ -71,6 +72,9 @@ class Training:
             )
         # A map learns its classes from the rows without weight too.
         rows = rows if is_plain(estimator, "fit", "predict_proba") else self.rows
+        if is_fold and rows.weight_type == "auto":
+            # A fold holds fractions of counts, which would pass for sampling weights.
+            rows = replace(rows, weight_type="counts")
         X = model_input(estimator, rows, rows)
         while type(estimator) is Pipeline:
             self.steps.append(estimator)
@@ -92,6 +96,7 @@ class Training:
             sample = sample.reweighted(rows.weight) if is_fold else sample
             self.learner: Learner = map_learner(estimator, sample, loss)
         else:
+            warn_of_sampling_weights(rows)
             kind = (
                 LogisticLearner if is_ridge_logistic(estimator, loss) else ModelLearner
             )
