@@ -6,6 +6,7 @@ from . import ambiguity as ambiguity
 from . import calibrators as calibrators
 from . import metrics as metrics
 from . import model_selection as model_selection
+from . import monitoring as monitoring
 from . import multidistribution as multidistribution
 from . import plot as plot
 from . import preprocessing as preprocessing
@@ -17,6 +18,7 @@ from .calibrators import (
     DirichletCalibration,
     GroupwiseCalibration,
     HistogramBinning,
+    InterceptScaling,
     IsotonicCalibration,
     Multicalibration,
     SplineScaling,
@@ -32,6 +34,7 @@ from .multidistribution import (
     MultiDistributionCalibratorCV,
     max_entropy_mixture,
 )
+from .shift import LabelShiftCorrection
 
 __version__ = "0.1.0"
 
@@ -41,7 +44,9 @@ __all__ = [
     "DirichletCalibration",
     "GroupwiseCalibration",
     "HistogramBinning",
+    "InterceptScaling",
     "IsotonicCalibration",
+    "LabelShiftCorrection",
     "MultiDistributionCalibrator",
     "MultiDistributionCalibratorCV",
     "Multicalibration",

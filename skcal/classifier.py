@@ -26,6 +26,7 @@ from ._data import (
     check_rows,
     choose_groups,
     count_rows,
+    encode_labels,
     group_columns,
     like_input,
 )
@@ -45,6 +46,7 @@ from ._estimator import (
 )
 from ._folds import HeldOutScores, fit_model, split_rows
 from .calibrators import StackedCalibration
+from .multidistribution._estimator import held_min_max
 
 __all__ = ["RecalibratedClassifier"]
 
@@ -92,6 +94,10 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         The fitted map.
     classes_ : ndarray of shape (n_classes,)
         The label of each output column.
+    source_prior_ : ndarray of shape (n_classes,)
+        The class shares that the map was fitted for, which
+        [`LabelShiftCorrection`][skcal.LabelShiftCorrection] starts from. A class with
+        no row counts as half a row.
     response_method_ : str
         The method of ``estimator_`` that gives the scores.
 
@@ -186,7 +192,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         calibrator = (
             StackedCalibration() if self.calibrator is None else self.calibrator
         )
-        self.calibrator_ = held_out.fit_calibrator(calibrator, held_out.first_entries())
+        entries = held_out.first_entries()
+        self.calibrator_ = held_out.fit_calibrator(calibrator, entries)
+        self.source_prior_ = self._source_prior(held_out.rows.take(entries))
         mirror_input(self, self._models()[0])
         return self
 
@@ -321,6 +329,17 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         if features is not None:
             return check_features(features, count_rows(X))
         return None if reads_scores(self.estimator) else X
+
+    def _source_prior(self, rows: Rows) -> Array:
+        labels, weight = rows.y, rows.weight
+        robust = held_min_max(self.calibrator_)
+        if robust is not None and robust.over == "classes":
+            # Its probabilities are those of the worst-case shares.
+            labels, weight = robust.groups_, robust.group_weights_
+        codes = encode_labels(labels, self.classes_)
+        shares = np.bincount(codes, weight, len(self.classes_)) / weight.sum()
+        shares[shares == 0] = 0.5 / rows.size
+        return shares / shares.sum()
 
     def _models(self) -> list[Any]:
         return getattr(self, "estimators_", None) or [self.estimator_]

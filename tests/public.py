@@ -19,9 +19,11 @@ MODULES = [
         ".losses",
         ".metrics",
         ".model_selection",
+        ".monitoring",
         ".multidistribution",
         ".plot",
         ".preprocessing",
+        ".shift",
         ".utilities",
     )
 ]
@@ -31,6 +33,8 @@ CLASSES = {
     if inspect.isclass(value := getattr(skcal, name)) and hasattr(value, "fit")
 }
 del CLASSES["BaseCalibrator"]
+# It reads no labels, so it has its own suite.
+del CLASSES["LabelShiftCorrection"]
 MAPS = [name for name, cls in CLASSES.items() if issubclass(cls, skcal.BaseCalibrator)]
 METRICS = [
     name

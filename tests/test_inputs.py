@@ -325,7 +325,8 @@ def test_logits_equal_their_softmax(name):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in MAPS if n.endswith(("Scaling", "Patching")) or "Dirichlet" in n]
+    "name",
+    [n for n in MAPS if n.startswith(("Temp", "Vector", "Spline", "Dirich", "Util"))],
 )
 @pytest.mark.parametrize("scale", [1e4, 1e-4])
 def test_the_scale_of_logits_does_not_matter(name, scale):

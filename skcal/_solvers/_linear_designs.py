@@ -27,6 +27,20 @@ class Diagonal(Design):
         return np.einsum("ij,ij->j", rows, powered)[:, None]
 
 
+class BiasOnly(Diagonal):
+    """No coefficient at all, which leaves the biases."""
+
+    def __init__(self, log_features: LogFeatures, ridge: float, n_classes: int) -> None:
+        super().__init__(log_features, ridge, n_classes)
+        self.ridge = np.empty((n_classes, 0))
+
+    def logits(self, features: Array, coef: Array) -> Array:
+        return features.copy(order="K")
+
+    def adjoint(self, features: Array, rows: Array, power: int = 1) -> Array:
+        return np.empty(self.ridge.shape)
+
+
 class Full(Diagonal):
     """Each class has a coefficient on every log-probability."""
 

@@ -5,6 +5,7 @@ from ._chain import ChainedCalibration
 from ._dirichlet import DirichletCalibration
 from ._groupwise import GroupwiseCalibration
 from ._histogram import HistogramBinning
+from ._intercept import InterceptScaling
 from ._isotonic import IsotonicCalibration
 from ._multicalibration import Multicalibration
 from ._patching import Patch, UtilityPatching
@@ -19,6 +20,7 @@ __all__ = [
     "DirichletCalibration",
     "GroupwiseCalibration",
     "HistogramBinning",
+    "InterceptScaling",
     "IsotonicCalibration",
     "Multicalibration",
     "Patch",

@@ -7,6 +7,7 @@ from ._scorers import (
     CalibrationScorer,
     calibration_scorer,
     disparity_scorer,
+    segment_scorer,
     utility_calibration_scorer,
     worst_group_scorer,
 )
@@ -19,6 +20,7 @@ __all__ = [
     "calibration_scorer",
     "compare_calibrators",
     "disparity_scorer",
+    "segment_scorer",
     "utility_calibration_scorer",
     "worst_group_scorer",
 ]

@@ -12,6 +12,7 @@ from .. import metrics
 from .._data import (
     Array,
     check_groups,
+    check_integer,
     check_scores,
     count_rows,
     select_columns,
@@ -29,7 +30,13 @@ from .._estimator import (
     takes,
 )
 from ..losses import get_loss
-from ..metrics import calibration_disparity, utility_calibration_error, worst_group_loss
+from ..metrics import (
+    calibration_disparity,
+    segment_calibration_error,
+    utility_calibration_error,
+    worst_group_loss,
+)
+from ..metrics._segment_search import segment_layout
 from ..utilities._families import bind, pinned
 from ..utilities._tables import check_costs
 
@@ -75,6 +82,8 @@ class CalibrationScorer:
         try:
             own = self._row_arguments(estimator, X, **routed)
             self._check_payoffs(classes, own.get("features"))
+            if self._metric is segment_calibration_error:
+                segment_layout(own.get("features"), self._kwargs.get("columns"))
         except (TypeError, ValueError) as mistake:
             return mistake
         if any(
@@ -255,6 +264,41 @@ def disparity_scorer(
     """
     return calibration_scorer(
         calibration_disparity, sensitive_column=sensitive_column, utility=utility
+    )
+
+
+def segment_scorer(
+    utility: Any = None, *, columns: Any = None, max_depth: int = 2
+) -> Callable[..., float]:
+    """Make a scorer of minus the calibration error of the worst segment.
+
+    Segments are made of the columns of ``X``, or of routed ``features``, which a map
+    needs since its ``X`` holds scores.
+
+    Parameters
+    ----------
+    utility, columns, max_depth
+        As in [`audit_segments`][skcal.metrics.audit_segments].
+
+    Returns
+    -------
+    scorer : callable
+
+    See Also
+    --------
+    skcal.metrics.segment_calibration_error : The metric.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from skcal.model_selection import segment_scorer
+    >>> X, y = [[0]] * 50 + [[1]] * 50, [0] * 50 + [1] * 50
+    >>> round(segment_scorer()(DummyClassifier().fit(X, y), X, y), 3)
+    -0.354
+    """
+    check_integer("max_depth", max_depth, at_least=1)
+    return calibration_scorer(
+        segment_calibration_error, utility=utility, columns=columns, max_depth=max_depth
     )
 
 

@@ -1,0 +1,270 @@
+"""Probabilities for new class shares, without new labels."""
+
+import warnings
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ._data import PROBA_FLOOR, Array, check_scores, resolve_classes
+from ._data._labels import check_labels
+from ._estimator import (
+    ProbabilityEstimator,
+    atomic_fit,
+    classes_of,
+    inner_estimators,
+    mirror_input,
+    mirror_tags,
+    predict_with,
+    reads_scores,
+    uses_features,
+)
+from ._solvers._class_shares import estimate_shares
+from .calibrators import InterceptScaling
+from .utilities._tables import by_class, finite_table
+
+__all__ = ["LabelShiftCorrection"]
+
+# The shares count as unknown if classes with this much of the mass are in doubt.
+DOUBTFUL_MASS = 0.1
+
+
+class LabelShiftCorrection(MetaEstimatorMixin, ProbabilityEstimator):
+    """Adjust calibrated probabilities to new class shares, estimated or given.
+
+    Each class's probability is multiplied by its target share over its source share,
+    and the row is renormalised. That is right if the model was calibrated at the source
+    and each class still looks as it did there.
+
+    Without ``target_prior``, ``fit`` finds the shares under which the unlabelled rows
+    are most likely. It moves from the source towards them by the fraction
+    ``max(0, 1 - 2 * (C - 1) / G)``, for C classes and the likelihood-ratio statistic G,
+    so a shift that could be noise changes nothing. It warns if the rows cannot identify
+    the shares, and takes up to 5,000 classes.
+
+    Parameters
+    ----------
+    estimator : FrozenEstimator, default=None
+        A calibrated model with ``predict_proba``. With None, ``X`` holds its scores.
+    source_prior : array-like, dict, Series or float, default=None
+        The class shares, or counts, of the rows that the model was calibrated on. A
+        dict or Series is aligned by label, and one number is the share of the second
+        of two classes. None takes the shares that a
+        [`RecalibratedClassifier`][skcal.RecalibratedClassifier] has recorded.
+    target_prior : array-like, dict, Series or float, default=None
+        The shares where the model is used, in the same forms. Give the true shares to
+        undo undersampling or a case-control design. None estimates them.
+    input_type : {"proba", "logits"}, default="proba"
+        What ``X`` holds, if there is no estimator.
+    classes : array-like, default=None
+        The label of each column, if there is no estimator. By default the sorted labels
+        of a prior that has labels, or else 0, 1, ...
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        What the weights are; see [`BaseCalibrator`][skcal.BaseCalibrator].
+
+    Attributes
+    ----------
+    source_prior_, target_prior_ : ndarray of shape (n_classes,)
+        The shares before and after, in the order of ``classes_``.
+    classes_ : ndarray of shape (n_classes,)
+        The label of each output column.
+    calibrator_ : InterceptScaling
+        The correction, as a map of probabilities or of the given scores.
+
+    See Also
+    --------
+    InterceptScaling : The same map from a few labels, for any cause of the shift.
+    MultiDistributionCalibrator : With ``over="classes"``, for shares that keep moving.
+
+    Examples
+    --------
+    >>> from skcal import LabelShiftCorrection
+    >>> balanced = LabelShiftCorrection(source_prior=0.5, target_prior=0.1)
+    >>> balanced.fit([0.5]).predict_proba([0.5, 0.9])
+    array([[0.9, 0.1],
+           [0.5, 0.5]])
+    >>> unlabelled = [0.1] * 740 + [0.9] * 260
+    >>> LabelShiftCorrection(source_prior=0.5).fit(unlabelled).target_prior_.round(2)
+    array([0.8, 0.2])
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        source_prior: Any = None,
+        target_prior: Any = None,
+        input_type: str = "proba",
+        classes: Any = None,
+        weight_type: str = "auto",
+    ) -> None:
+        self.estimator = estimator
+        self.source_prior = source_prior
+        self.target_prior = target_prior
+        self.input_type = input_type
+        self.classes = classes
+        self.weight_type = weight_type
+
+    @atomic_fit
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, features: Any = None
+    ) -> Self:
+        """Estimate the class shares of rows from where the model is used.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            The estimator's input, or scores. With ``target_prior``, one row will do.
+        y : ignored
+            Not used.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights, read as ``weight_type`` says.
+        features : array-like or DataFrame, default=None
+            For an estimator that is a map and needs them.
+
+        Returns
+        -------
+        self
+        """
+        self._check_estimator()
+        scores = self._scores(X, features)
+        checked = check_scores(scores, self.input_type)
+        self.classes_ = self._classes(scores, checked.n_classes)
+        self.source_prior_ = self._source_prior()
+        self.calibrator_ = InterceptScaling(
+            input_type=self.input_type,
+            classes=self.classes_,
+            weight_type=self.weight_type,
+        )
+        unlabelled = self.classes_[np.zeros(len(checked), dtype=int)]
+        sample = self.calibrator_._read_sample(scores, unlabelled, sample_weight)
+        if self.target_prior is not None:
+            self.target_prior_ = _check_prior(
+                "target_prior", self.target_prior, self.classes_
+            )
+        else:
+            self.target_prior_, doubtful = estimate_shares(sample, self.source_prior_)
+            if self.target_prior_ @ doubtful > DOUBTFUL_MASS:
+                warnings.warn(
+                    "These rows cannot identify the shares of the classes "
+                    f"{self.classes_[doubtful].tolist()[:10]}: they are too few, or "
+                    "the model hardly tells those classes apart. Add rows, pass "
+                    "target_prior, or fit InterceptScaling to some labels.",
+                    UserWarning,
+                    stacklevel=3,
+                )
+        bias = np.log(np.maximum(self.target_prior_, PROBA_FLOOR) / self.source_prior_)
+        self.calibrator_.intercept_, self.calibrator_.smoothing_ = (
+            bias - bias.mean(),
+            0.0,
+        )
+        mirror_input(
+            self, self.calibrator_ if self.estimator is None else self.estimator
+        )
+        return self
+
+    def predict_proba(self, X: Any, *, features: Any = None) -> Array:
+        """Return the corrected probabilities, with columns as in ``classes_``."""
+        check_is_fitted(self)
+        return self.calibrator_.predict_proba(self._scores(X, features))
+
+    def _scores(self, X: Any, features: Any) -> Any:
+        if self.estimator is None:
+            return X
+        return predict_with(self.estimator, X, features=features)
+
+    def _check_estimator(self) -> None:
+        if self.estimator is None:
+            return
+        if not isinstance(self.estimator, FrozenEstimator):
+            raise TypeError(
+                "LabelShiftCorrection never fits its estimator, and cloning would "
+                "reset it. Fit the model, and wrap it in "
+                "sklearn.frozen.FrozenEstimator."
+            )
+        if not hasattr(self.estimator, "predict_proba"):
+            raise TypeError(
+                "The estimator has no predict_proba. Calibrate it first, with "
+                "RecalibratedClassifier."
+            )
+        if self.input_type != "proba" or self.classes is not None:
+            raise ValueError(
+                "input_type and classes describe scores in X, but the estimator gives "
+                "its own probabilities and classes. Leave them out."
+            )
+
+    def _classes(self, scores: Any, n_classes: int) -> Array:
+        if self.estimator is not None:
+            return classes_of(self.estimator)
+        labels = np.arange(n_classes)
+        for prior in (self.target_prior, self.source_prior):
+            if isinstance(prior, dict | pd.Series) and len(prior) == n_classes:
+                named = check_labels(list(prior.keys()), "A prior's labels")
+                labels = labels if named.tolist() == list(range(n_classes)) else named
+        return resolve_classes(labels, n_classes, self.classes, scores=scores)
+
+    def _source_prior(self) -> Array:
+        given = self.source_prior
+        if given is None and self.estimator is not None:
+            given = _recorded_prior(inner_estimators(self.estimator)[-1])
+        if given is None:
+            raise ValueError(
+                "Pass source_prior, the class shares of the rows that the model was "
+                "calibrated on. Only a RecalibratedClassifier records them, and one "
+                "saved by an earlier release did not."
+            )
+        prior = _check_prior("source_prior", given, self.classes_)
+        if not prior.all():
+            raise ValueError(
+                "source_prior gives no share to "
+                f"{self.classes_[prior == 0].tolist()[:10]}, so their probabilities "
+                "cannot be rescaled. Give every class a positive share."
+            )
+        return prior
+
+    def _reads_scores(self) -> bool:
+        return self.estimator is None or reads_scores(self.estimator)
+
+    def _uses_features(self) -> bool:
+        return self.estimator is not None and uses_features(self.estimator)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = False
+        return tags if self.estimator is None else mirror_tags(tags, self.estimator)
+
+
+def _recorded_prior(model: Any) -> Array | None:
+    """Return the shares at which a model's probabilities are right, if it knows."""
+    if isinstance(model, LabelShiftCorrection):
+        return model.target_prior_
+    last = getattr(model, "calibrator_", None)
+    # These two were not fitted to the labels that the wrapper counted.
+    if isinstance(last, FrozenEstimator | LabelShiftCorrection):
+        return getattr(last, "target_prior_", None)
+    return getattr(model, "source_prior_", None)
+
+
+def _check_prior(name: str, prior: Any, classes: Array) -> Array:
+    """Return shares in class order that sum to 1."""
+    if isinstance(prior, Real) and len(classes) == 2:
+        prior = [1 - prior, prior]
+    labelled = pd.Series(prior) if isinstance(prior, dict) else prior
+    shares = finite_table(name, by_class(name, labelled, classes))
+    if shares.shape != classes.shape:
+        raise ValueError(
+            f"{name} must have one share for each of the {len(classes)} classes; got "
+            f"shape {shares.shape}."
+        )
+    are_counts = shares.any() and (shares == shares.round()).all()
+    if shares.min() < 0 or not (are_counts or abs(shares.sum() - 1) < 0.0101):
+        raise ValueError(
+            f"{name} must hold shares from 0 to 1 that sum to 1, or whole counts; got "
+            f"{shares[:10].tolist()}, which sum to {shares.sum():.4g}."
+        )
+    return shares / shares.sum()
