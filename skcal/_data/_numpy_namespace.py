@@ -68,7 +68,7 @@ class NumPyNamespace(Namespace):
         return np.add.reduce(np.array(parts) * weights[:, None, None])
 
     def lookup(self, table: Array, index: Array) -> Array:
-        return table[index]
+        return table.take(index, axis=0)
 
     def bins(self, edges: Array, x: Array) -> Array:
         return edges.searchsorted(x, "right")
@@ -85,14 +85,28 @@ class NumPyNamespace(Namespace):
     def hinges(self, x: Array, knots: Array, bends: Array) -> Array:
         if x.size <= FEW_ENTRIES:
             return np.add.reduce(np.minimum(x[:, :, None], knots) * bends, 2)
-        total, capped = np.zeros_like(x), np.empty_like(x)
-        for knot, bend in zip(knots, bends.T, strict=True):
-            np.minimum(x, knot, out=capped)
-            capped *= bend
-            total += capped
+        # Between two knots the sum is a line, whose slope and level are looked up.
+        slope, level = np.zeros((2, len(bends), len(knots) + 1))
+        slope[:, :-1] = bends[:, ::-1].cumsum(axis=1)[:, ::-1]
+        level[:, 1:] = (bends * knots).cumsum(axis=1)
+        passed = np.zeros_like(x, dtype=np.min_scalar_type(len(knots)))
+        for knot in knots:
+            passed += (x > knot).view(np.uint8)
+        at = passed.astype(np.intp)
+        if len(bends) > 1:
+            at += slope.shape[1] * np.arange(len(bends))
+        # take() is quick only along the memory, and returns the order of its index.
+        flip = np.transpose if at.flags.f_contiguous else np.asarray
+        total = flip(slope.take(flip(at), mode="clip"))
+        total *= x
+        total += flip(level.take(flip(at), mode="clip"))
         return total
 
     def find_rows(self, table: Array, codes: Array) -> Array:
+        if table.ndim == 1 and table[-1] < len(codes):
+            place = np.full(table[-1] + 2, -1)
+            place[table] = np.arange(len(table))
+            return place.take(codes[:, 0], mode="clip")
         known = sortable_rows(table)
         wanted = sortable_rows(codes.reshape(-1, *table.shape[1:]))
         at = np.minimum(known.searchsorted(wanted), len(known) - 1)
