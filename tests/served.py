@@ -46,6 +46,10 @@ def settings(n_classes, **params):
         "patched_top": skcal.UtilityPatching(utility="top_k", **patching),
         "patched_ranks": skcal.UtilityPatching(utility=utilities.DCG(), **patching),
         "patched_family": skcal.UtilityPatching(utility=family, **patching),
+        "row_costs": skcal.UtilityPatching(
+            utility=utilities.Decision(costs.costs, per_unit={1: costs.costs[::-1]}),
+            **patching,
+        ),
         "euclidean_costs": skcal.UtilityPatching(
             utility=costs, init="passthrough", update="euclidean", **patching
         ),

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from .._data import Array
+from .._data import Array, Layout
 from .._estimator import ProbabilityEstimator, inner_estimators, is_map
+from .._solvers._feature_matrix import Coding
 
 N_ROWS = 200
 # A graph works on all its rows at once, so checks feed it this many entries at a time.
@@ -49,27 +50,36 @@ def made_up_groups(groups: Array) -> Array:
     return rows[:, 0] if rows.shape[1] == 1 else rows
 
 
-def made_up_features(fitted: Any) -> Any:
-    """Draw features in the ranges and categories of the fit, or None if it had none."""
-    generator = np.random.default_rng(0)
-    for each in _maps_within(fitted):
-        if (layout := getattr(each, "_layout", None)) is None:
-            continue
-        columns = {f"unused {at}": np.zeros(N_ROWS) for at in range(layout["width"])}
-        table, names = pd.DataFrame(columns), list(columns)
-        low, high = each._coding["low"], each._coding["high"]
-        for n, (at, categories) in enumerate(
-            zip(layout["positions"], layout["categories"], strict=True)
-        ):
-            names[at] = layout["names"][n]
-            table.isetitem(
-                at,
-                generator.choice(categories, N_ROWS)
-                if categories
-                else generator.uniform(low[n], high[n], N_ROWS),
-            )
-        return table.set_axis(names if layout["named"] else range(len(names)), axis=1)
-    return None
+def made_up_features(fitted: Any) -> pd.DataFrame | None:
+    """Draw the features that a map knows from its fit, or None if it needs none."""
+    generator, maps = np.random.default_rng(0), list(_maps_within(fitted))
+    for each in maps:
+        if getattr(each, "_layout", None) is not None:
+            return _drawn_table(each._layout, each._coding, generator)
+    keys = [key for each in maps for key in getattr(each, "_feature_columns", ())]
+    if not keys:
+        return None
+    names = [key for key in dict.fromkeys(keys) if isinstance(key, str)]
+    width = max([len(names), *(max(key + 1, -key) for key in keys if key not in names)])
+    amounts = generator.lognormal(2, 2, (N_ROWS, width))
+    names += [f"unused {at}" for at in range(len(names), width)] if names else []
+    return pd.DataFrame(amounts, columns=names or None)
+
+
+def _drawn_table(
+    layout: Layout, coding: Coding, generator: np.random.Generator
+) -> pd.DataFrame:
+    """Draw each column from its categories, or from the range that the fit saw."""
+    columns = [np.zeros(N_ROWS)] * layout["width"]
+    names = [f"unused {at}" for at in range(layout["width"])]
+    for n, at in enumerate(layout["positions"]):
+        names[at] = layout["names"][n]
+        if categories := layout["categories"][n]:
+            columns[at] = generator.choice(categories, N_ROWS)
+        else:
+            columns[at] = generator.uniform(coding["low"][n], coding["high"][n], N_ROWS)
+    table = pd.DataFrame(dict(enumerate(columns)))
+    return table.set_axis(names, axis=1) if layout["named"] else table
 
 
 def _maps_within(fitted: Any) -> Iterator[Any]:

@@ -26,6 +26,10 @@ class GraphNamespace(Namespace):
     One row through ONNX Runtime takes about the same time for every node.
     """
 
+    def constant(self, values: Array | Tensor) -> Tensor:
+        # What NumPy reads from features, a graph has traced.
+        return values if isinstance(values, ndx.Array) else super().constant(values)
+
     def through_numpy(
         self, name: str, function: Callable[[Array], Array], x: Tensor
     ) -> Tensor:

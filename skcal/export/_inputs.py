@@ -16,6 +16,7 @@ from .._data import (
     layout_positions,
     to_numpy,
 )
+from ..utilities._units import read_units, unit_position
 from ._graph import GRAPH
 
 # How NumPy and pandas print a missing value.
@@ -26,7 +27,8 @@ class Input:
     """One input of the graph, with any number of rows like those of ``example``.
 
     A table that has any text is a matrix of strings, whose numbers the graph parses.
-    ``rows`` is the example as the graph takes it.
+    ``rows`` is the example as the graph takes it. ``valid`` collects columns that mark
+    the rows whose values skcal would accept.
     """
 
     def __init__(self, example: Any) -> None:
@@ -53,6 +55,7 @@ class Input:
                 rows = np.where(pd.isna(rows), np.nan, rows).astype(np.float64)
             self.rows, dtype = rows, ndx.from_numpy_dtype(rows.dtype)
         self.values = ndx.argument(shape=("N", *rows.shape[1:]), dtype=dtype)
+        self.valid: list[Tensor] = []
 
     def whole(self) -> Tensor:
         """Return the input as it is if it holds text, and otherwise in float64."""
@@ -87,10 +90,25 @@ class Input:
         """Trace ``encode_features``."""
         positions = layout_positions(as_table(self.example), layout)
         if self.values.ndim == 2 and not (self.has_text or any(layout["categories"])):
-            return ndx.take(self.whole(), GRAPH.constant(np.array(positions)), axis=1)
-        return ndx.concat(
-            list(map(self._codes, positions, layout["categories"])), axis=1
+            values = ndx.take(self.whole(), GRAPH.constant(np.array(positions)), axis=1)
+        else:
+            values = ndx.concat(
+                list(map(self._codes, positions, layout["categories"])), axis=1
+            )
+        self._refuse(ndx.isinf(values))
+        return values
+
+    def units(self, columns: tuple[Any, ...]) -> Tensor:
+        """Trace ``read_units``."""
+        table = as_table(self.example)
+        values = ndx.concat(
+            [self.numbers(unit_position(table, key)) for key in columns], axis=1
         )
+        self._refuse(~ndx.isfinite(values))
+        return values
+
+    def _refuse(self, entries: Tensor) -> None:
+        self.valid.append(GRAPH.row_sums(ndx.astype(entries, ndx.int64)) == 0)
 
     def _codes(self, position: int, categories: list[Any] | None) -> Tensor:
         if not categories:
@@ -119,3 +137,6 @@ class Input:
         if self.values.ndim == 1:
             return self.values[:, None]
         return ndx.take(self.values, GRAPH.constant(np.array([position])), axis=1)
+
+
+read_units.register(Input, Input.units)

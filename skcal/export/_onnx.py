@@ -113,6 +113,8 @@ def to_onnx(
     if features is not None and uses_features(fitted):
         tracer.inputs["features"] = Input(features)
     proba = tracer.scores(fitted, main, "predict_proba", classes)
+    for valid in (mark for each in tracer.inputs.values() for mark in each.valid):
+        proba = ndx.where(valid, proba, np.nan)
     if main.rows.dtype in (np.float32, np.float16):
         proba = ndx.astype(proba, ndx.float32)
     model = ndx.build(

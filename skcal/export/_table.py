@@ -14,9 +14,8 @@ from .._estimator import (
     Block,
     is_map,
     predict_with,
-    uses_features,
 )
-from ._examples import first_maps
+from ._examples import first_maps, made_up_features
 
 # About what a spreadsheet holds.
 MAX_ROWS = 1_000_000
@@ -74,7 +73,7 @@ def to_table(fitted: Any, *, tolerance: float = 1e-3) -> pd.DataFrame:
             f"to_table takes a map for two classes; this {name} has "
             f"{len(fitted.classes_)}. Use to_onnx."
         )
-    if uses_features(fitted):
+    if any(made_up_features(each) is not None for each in maps):
         raise ValueError(
             f"This {name} depends on features, and not on the score alone. Use to_onnx."
         )

@@ -1,6 +1,7 @@
 """The columns of ``features`` by which a row's costs grow."""
 
 import reprlib
+from functools import singledispatch
 from numbers import Integral
 from typing import Any
 
@@ -11,17 +12,21 @@ from scipy import sparse
 from .._data import Array, as_table
 
 
+@singledispatch
 def read_units(
     features: Any, columns: tuple[Any, ...], rows: Array | None = None
 ) -> Array:
-    """Return the named columns, of all rows or of ``rows``, as finite floats."""
+    """Return the named columns, of all rows or of ``rows``, as finite floats.
+
+    Export registers the same for the inputs of its graphs.
+    """
     if features is None:
         raise ValueError(
             f"The costs vary with {list(columns)}, and no features were given. Pass "
             "features= with those columns."
         )
     table = as_table(features)
-    positions = [_position(table, key) for key in columns]
+    positions = [unit_position(table, key) for key in columns]
     if sparse.issparse(table):
         table = pd.DataFrame(table[:, positions].toarray())
         positions = list(range(len(columns)))
@@ -34,7 +39,7 @@ def read_units(
     )
 
 
-def _position(table: Any, key: Any) -> int:
+def unit_position(table: Any, key: Any) -> int:
     """Find a column by its name, or else by its position."""
     width = table.shape[1]
     names = list(getattr(table, "columns", range(width)))

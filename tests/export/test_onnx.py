@@ -24,7 +24,7 @@ from xgboost import XGBClassifier
 
 import skcal
 from skcal.export import to_onnx
-from skcal.utilities import Custom
+from skcal.utilities import Custom, Decision
 from tests.served import NAMES, fitted, metadata, new_scores, quietly_fit, run, scores
 from tests.test_tensors import Reversed, Squared
 
@@ -207,6 +207,20 @@ def test_multicalibration_with_categories_and_missing_values(text, n_classes):
     assert any("cat_threshold" in trees for trees in model._trees)
     proba = run(to_onnx(model), X=X, features=frame.to_numpy(object if text else float))
     assert_allclose(proba, model.predict_proba(X, features=frame), atol=1e-6, rtol=0)
+
+
+def test_costs_that_vary_by_row_read_their_named_column():
+    y, X = scores(2)
+    frame = pd.DataFrame({"shop": "a", "amount": np.geomspace(1, 500, len(y))})
+    stakes = Decision([[0, 5], [0, 5]], per_unit={"amount": [[0, 0], [1, 0]]})
+    model = skcal.UtilityPatching(utility=stakes, init="passthrough")
+    expected = model.fit(X, y, features=frame).predict_proba(X, features=frame)
+    assert model.patches_
+    whole = run(to_onnx(model, features=frame[:1]), X=X, features=frame.to_numpy())
+    assert_allclose(whole, expected, atol=1e-12)
+    amounts = frame[["amount"]].to_numpy(copy=True)
+    amounts[0] = expected[0] = np.nan
+    assert_allclose(run(to_onnx(model), X=X, features=amounts), expected, atol=1e-12)
 
 
 def test_a_wrapper_hands_its_input_on_as_features():
