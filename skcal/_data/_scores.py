@@ -21,6 +21,8 @@ NARROW = 128
 LARGE_ENTRIES = 2**18
 # Scores closer than this are one value to float32, or after a round trip to logits.
 SCORE_RESOLUTION = 1e-6
+# NumPy converts half precision several times slower than it looks the value up.
+_HALF_VALUES = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def row_blocks(
@@ -30,6 +32,13 @@ def row_blocks(
     step = max(1, entries // n_columns)
     for start in range(0, n_rows, step):
         yield slice(start, min(start + step, n_rows))
+
+
+def widened(block: Array) -> Array:
+    """Convert half precision to float32, and leave other blocks alone."""
+    if block.dtype != np.float16:
+        return block
+    return _HALF_VALUES.take(block.view(np.uint16), mode="wrap")
 
 
 def row_dots(left: Array, right: Array) -> Array:
@@ -120,12 +129,27 @@ class Scores:
         if self.is_logits:
             return softmax_inplace(self.log_scores(rows))
         at = self._positions(rows)
-        block = self.values[at]
+        block = widened(self.values[at])
         if self.divisor is not None:
             return np.maximum(block, 0, dtype=np.float64) / self.divisor[at, None]
         if not widen and block.dtype == np.float32:
             return block
         return block.astype(np.float64, copy=False)
+
+    def unscaled(self, rows: slice, columns: Array | None = None) -> tuple[Array, Any]:
+        """Return multiples of the probabilities, and what to divide each row by.
+
+        A pass that keeps little of a block so avoids dividing all of it in float64.
+        """
+        if self.is_logits:
+            proba = self.proba(rows)
+            return proba if columns is None else proba[:, columns], 1.0
+        at = self._positions(rows)
+        block = self.values[at]
+        block = widened(block if columns is None else block[:, columns])
+        if self.divisor is None:
+            return block, 1.0
+        return np.maximum(block, 0) if block.min() < 0 else block, self.divisor[at]
 
     def raw_logits(self) -> Array:
         """Return a copy of the logits as the caller gave them."""

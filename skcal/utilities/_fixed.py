@@ -40,17 +40,19 @@ class ClassWise(Utility):
 
     def _bind(self, classes: Array) -> list[Family]:
         if self.label is None:
-            return [_Columns(classes, np.arange(len(classes)))]
+            return [Columns(classes, np.arange(len(classes)))]
         # Each prediction binds a patch's class, and the full check takes longer.
         if isinstance(self.label, str | int) and self.label in (
             labels := classes.tolist()
         ):
-            return [_Columns(classes, np.array([labels.index(self.label)]))]
+            return [Columns(classes, np.array([labels.index(self.label)]))]
         label = np.array([self.label], dtype=object)
-        return [_Columns(classes, encode_labels(label, classes))]
+        return [Columns(classes, encode_labels(label, classes))]
 
 
-class _Columns(Family):
+class Columns(Family):
+    """The probability of each of some classes."""
+
     is_indicator = True
 
     def __init__(self, classes: Array, columns: Array) -> None:
@@ -71,15 +73,17 @@ class _Columns(Family):
         columns = self.columns[positions]
         predicted = np.empty((len(columns), len(sample)))
         for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
-            predicted[:, rows] = sample.scores.proba(rows, widen=False)[:, columns].T
+            proba, divisor = sample.scores.unscaled(rows, columns)
+            predicted[:, rows] = proba.T / divisor
         for position, column, values in zip(positions, columns, predicted, strict=True):
             yield Member(position, values, partial(np.equal, column))
 
     def bounds(self, sample: Sample, outcomes: Array) -> Array:
         mass = np.zeros(sample.n_classes)
         for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
-            proba = sample.scores.proba(rows, widen=False)
-            mass += np.einsum("i,ij->j", sample.weight[rows].astype(proba.dtype), proba)
+            proba, divisor = sample.scores.unscaled(rows)
+            weight = (sample.weight[rows] / divisor).astype(proba.dtype)
+            mass += np.einsum("i,ij->j", weight, proba)
         # The margin covers summing each block in float32.
         mass *= 1.01 / sample.size
         return np.maximum(outcome_shares(sample, outcomes), mass)[..., self.columns]

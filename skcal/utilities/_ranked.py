@@ -52,15 +52,17 @@ class TopK(Utility):
 
     def _bind(self, classes: Array) -> list[Family]:
         if self.k is None:
-            return [_Top(np.arange(1, len(classes) + 1))]
+            return [Top(np.arange(1, len(classes) + 1))]
         if check_integer("k", self.k, at_least=1) > len(classes):
             raise ValueError(
                 f"k must be at most the {len(classes)} classes; got {self.k}."
             )
-        return [_Top(np.array([self.k]))]
+        return [Top(np.array([self.k]))]
 
 
-class _Top(Family):
+class Top(Family):
+    """The mass of the most probable classes, for each of ``ks``."""
+
     is_indicator = True
 
     def __init__(self, ks: Array) -> None:

@@ -40,10 +40,10 @@ def ranking(sample: Sample) -> Ranking:
         mass = np.zeros(sample.n_classes)
         ranks = np.empty(len(sample), dtype=np.int32)
         for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
-            proba = sample.scores.proba(rows, widen=False)
+            proba, divisor = sample.scores.unscaled(rows)
             ordered = _ascending(proba)
-            head[:, rows] = ordered[:, ::-1][:, : len(head)].T
-            weight = sample.weight[rows].astype(proba.dtype)
+            head[:, rows] = ordered[:, ::-1][:, : len(head)].T / divisor
+            weight = (sample.weight[rows] / divisor).astype(proba.dtype)
             mass += np.einsum("i,ij->j", weight, ordered)
             ranks[rows] = _true_class_ranks(proba, ordered, sample.y[rows])
         for k in range(1, len(head)):
@@ -78,7 +78,7 @@ def label_ranks(sample: Sample, labels: Array) -> Array:
         return ranking(sample).ranks
     ranks = np.empty(labels.shape, dtype=np.int32)
     for rows in sample.scores.blocks():
-        table = NUMPY.ranks(sample.scores.proba(rows, widen=False))
+        table = NUMPY.ranks(sample.scores.unscaled(rows)[0])
         ranks[..., rows] = table[np.arange(len(table)), labels[..., rows]]
     return ranks
 
@@ -90,6 +90,7 @@ def top_mass(sample: Sample, ks: Array) -> list[Array]:
         return [head[k - 1] for k in ks]
     mass = np.empty((len(ks), len(sample)))
     for rows in sample.scores.blocks():
-        top = descending(sample.scores.proba(rows, widen=False))[:, : ks.max()]
-        mass[:, rows] = top.cumsum(axis=1, dtype=np.float64)[:, ks - 1].T
+        proba, divisor = sample.scores.unscaled(rows)
+        top = descending(proba)[:, : ks.max()]
+        mass[:, rows] = top.cumsum(axis=1, dtype=np.float64)[:, ks - 1].T / divisor
     return list(mass)
