@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, train_test_split
@@ -17,7 +17,6 @@ from skcal import (
     TemperatureScaling,
     UtilityPatching,
 )
-from skcal.ambiguity import ChiSquareBall
 from skcal.metrics import audit_utility, expected_cost, utility_calibration_error
 from skcal.model_selection import best_calibrated, utility_calibration_scorer
 from skcal.utilities import Decision
@@ -80,25 +79,25 @@ def select_by_utility() -> None:
 
 
 def fit_a_minmax_model() -> None:
-    print("\n3. Fit a min-max model: diabetes progression, by age\n")
-    X, progression = load_diabetes(return_X_y=True, scaled=False)
-    age = np.where(X[:, 0] < 50, "under 50", "50 and over")
-    X, X_test, y, y_test, age, age_test = halves(X, progression > 140, age)
-    pooled = make_pipeline(StandardScaler(), LogisticRegression(C=0.1))
-    fair = MultiDistributionCalibrator(pooled, ambiguity=ChiSquareBall(0.25))
-    fair.fit(X, y, sensitive_features=age)
-    table = {"share": fair.group_shares_, "Q*": fair.group_weights_}
-    for name, each in [("before", pooled.fit(X, y)), ("after", fair)]:
-        proba = each.predict_proba(X_test)
-        table[f"log loss {name}"] = [
-            log_loss(y_test[age_test == group], proba[age_test == group])
-            for group in fair.groups_
-        ]
-    print(pd.DataFrame(table, index=fair.groups_).round(3))
-    print(f"Duality gap on the training rows: {fair.duality_gap_:.1e}")
-    print(
-        "With so few rows, min-max may not help on new ones; the docs say when it does."
+    print("\n3. Fit a min-max model: odd or even, for whichever digit was written\n")
+    X, digit = load_digits(return_X_y=True)
+    X, X_test, digit, digit_test = halves(X / 16, digit)
+    pooled = LogisticRegression(C=0.1).fit(X, digit % 2)
+    fair = MultiDistributionCalibrator(pooled)
+    fair.fit(X, digit % 2, sensitive_features=digit)
+    losses = pd.DataFrame(
+        {
+            name: -np.log(
+                each.predict_proba(X_test)[range(len(X_test)), digit_test % 2]
+            )
+            for name, each in [("log loss before", pooled), ("log loss after", fair)]
+        }
     )
+    by_digit = losses.groupby(digit_test).mean().rename_axis("digit")
+    print(by_digit.assign(**{"Q*": fair.group_weights_}).round(3))
+    print("Worst digit: {:.3f} before, {:.3f} after".format(*by_digit.max()))
+    print("All rows: {:.3f} before, {:.3f} after".format(*losses.mean()))
+    print("The easy digits pay for that gain. Prediction does not need the group.")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     python examples/benchmarks/minmax_quality.py DATA_FOLDER [--splits 8] [--csv FILE]
 
 The folder holds ``.npz`` tables with ``X``, ``y``, ``feature_names``, ``groups`` and
-``group_names``. Tables that are missing are skipped.
+``group_names``, also in subfolders. Tables that are missing are skipped.
 """
 
 import argparse
@@ -36,9 +36,12 @@ TABLES = {
     "credit_default": (["sex", "education"], ("SEX=", "EDUCATION=")),
     "diabetes130": (["race"], ("race=",)),
     "fars_injury": (["state"], ()),
+    "gusto": (["region"], ()),
     "heart_4sites": (["site"], ()),
     "vowel": (["speaker"], ()),
 }
+# No default was tuned on these, which minmax_untuned.py runs instead.
+UNTUNED_TABLES = ["gusto"]
 MAX_MODEL_ROWS = 5000
 METHODS = ["pooled", "min-max", "CV", "regret", "per-group"]
 
@@ -52,36 +55,42 @@ class Setting(NamedTuple):
     train_size: int
 
 
-def settings(folder: Path) -> Iterator[Setting]:
-    for table, (columns, prefixes) in TABLES.items():
-        if not (folder / f"{table}.npz").exists():
-            continue
-        data = np.load(folder / f"{table}.npz")
+def grouped_tables(folder: Path) -> Iterator[tuple[str, Any, pd.DataFrame, np.ndarray]]:
+    """Yield each table's name, arrays, group columns and numbered groups."""
+    for table, (columns, _) in TABLES.items():
+        if path := next(folder.rglob(f"{table}.npz"), None):
+            data = np.load(path)
+            members = pd.DataFrame(data["groups"], columns=data["group_names"])[columns]
+            yield table, data, members, members.groupby(columns).ngroup().to_numpy()
+
+
+def settings(folder: Path, max_map_rows: float = np.inf) -> Iterator[Setting]:
+    for table, data, members, groups in grouped_tables(folder):
         y = data["y"]
-        members = pd.DataFrame(data["groups"], columns=data["group_names"])[columns]
-        groups = members.groupby(columns).ngroup().to_numpy()
-        hidden = [name.startswith(prefixes) for name in data["feature_names"]]
+        hidden = [name.startswith(TABLES[table][1]) for name in data["feature_names"]]
         blind = data["X"][:, ~np.array(hidden)].astype(np.float64)
         seeing = np.column_stack([blind, pd.get_dummies(members)])
         for in_X, X in (("no", blind), ("yes", seeing)):
+            size = min(len(y) // 3, max_map_rows)
             base, rest = train_test_split(
-                np.arange(len(y)), train_size=1 / 3, stratify=y, random_state=0
+                np.arange(len(y)), train_size=size, stratify=y, random_state=0
             )
             forest = RandomForestClassifier(min_samples_leaf=5, random_state=0)
             scores = forest.fit(X[base], y[base]).predict_proba(X[rest])
-            name = (table, "map", in_X)
-            yield Setting(
-                name, VectorScaling(), scores, y[rest], groups[rest], len(rest) // 2
-            )
+            name, size = (table, "map", in_X), min(len(rest) // 2, max_map_rows)
+            yield Setting(name, VectorScaling(), scores, y[rest], groups[rest], size)
             model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
             size = min(len(y) // 2, MAX_MODEL_ROWS)
             yield Setting((table, "model", in_X), model, X, y, groups, size)
 
 
-def split(setting: Setting, seed: int) -> list[np.ndarray]:
+def split(
+    setting: Setting, seed: int, max_test_rows: float = np.inf
+) -> list[np.ndarray]:
     return train_test_split(
         np.arange(len(setting.y)),
         train_size=setting.train_size,
+        test_size=min(len(setting.y) - setting.train_size, max_test_rows),
         stratify=setting.groups,
         random_state=seed,
     )
@@ -110,6 +119,8 @@ def predictions(
 def measure(folder: Path, n_splits: int) -> pd.DataFrame:
     rows = []
     for setting in settings(folder):
+        if setting.name[0] in UNTUNED_TABLES:
+            continue
         for seed in range(n_splits):
             train, test = split(setting, seed)
             y, groups = setting.y[test], setting.groups[test]
@@ -138,8 +149,8 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=8)
     parser.add_argument("--csv", type=Path, help="where to save every run")
     arguments = parser.parse_args()
-    # Plain min-max is meant to overfit here.
-    warnings.filterwarnings("ignore", r"Q\* rests on")
+    # Plain min-max and regret are meant to overfit here.
+    warnings.filterwarnings("ignore", r"Q\* rests on|Group .* baseline='fit'")
     runs = measure(arguments.folder, arguments.splits)
     if runs.empty:
         parser.error(f"{arguments.folder} holds none of {', '.join(TABLES)}.")

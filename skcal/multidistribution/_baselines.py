@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from .._data import Array, rows_by_group
 from .._estimator import run_parallel
@@ -43,7 +44,11 @@ def baselines(
     held_out = [learner.held_out_losses(train, test > 0) for train, test in folds]
     order = np.lexsort((learner.fold_keys()[0], learner.y))
     tasks = [(learner, rows, order, folds, held_out) for rows in members]
-    return losses - np.array(run_parallel(_sure_gain, tasks, n_jobs))
+    gain, error = np.transpose(run_parallel(_own_gain, tasks, n_jobs))
+    # One lucky group would steer the whole fit. So the chance that any is taken for a
+    # gain is held to that of a single group passing one standard error.
+    n_errors = -ndtri(ndtr(-1) / len(groups))
+    return losses - np.maximum(gain - n_errors * error, 0)
 
 
 def _own_loss(learner: Learner, group: object) -> float:
@@ -57,15 +62,15 @@ def _own_loss(learner: Learner, group: object) -> float:
         ) from error
 
 
-def _sure_gain(
+def _own_gain(
     learner: Learner, rows: Array, order: Array, folds: list[Split], pooled: list[Array]
-) -> float:
-    """Return a group's held-out gain from its own fit, less one standard error."""
+) -> tuple[float, float]:
+    """Return a group's held-out gain from its own fit, and its standard error."""
     weight = learner.weight
     own = np.zeros(len(weight), dtype=bool)
     own[rows] = True
     if weight[own].sum() < FEWEST_ROWS:
-        return 0.0
+        return 0.0, 0.0
     others = order[~own[order]]
     others = others[:: -(-len(others) // OTHER_ROWS_READ)]
     factor = own.astype(float)
@@ -76,8 +81,9 @@ def _sure_gain(
             after = learner.held_out_losses(train * factor, tested)
             gains[tested] += test[tested] * np.nan_to_num(before[own[test > 0]] - after)
             held[tested] += test[tested]
-    mean, error = _mean_and_error(learner, gains / np.where(held, held, 1), held)
-    return max(mean - error, 0.0)
+    if not held.any():
+        return 0.0, 0.0
+    return _mean_and_error(learner, gains / np.where(held, held, 1), held)
 
 
 def _mean_and_error(

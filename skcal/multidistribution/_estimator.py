@@ -289,7 +289,7 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         How regret finds that loss. ``"fit"`` takes the training loss of the group's own
         fit, which flatters a small group, and warns of one. ``"held_out"``, which is
         recommended, takes the pooled fit's loss less what the group gains out of fold
-        from its own fit, beyond one standard error.
+        from its own fit, beyond what noise explains.
     over : {"groups", "classes", "rows"}, default="groups"
         What is reweighted. Classes guard against label shift, and rows against any
         shift within ``ambiguity``; neither uses group membership.
