@@ -1,11 +1,9 @@
 """What regret is measured from, and whether training losses mean anything at all."""
 
-import warnings
-
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from .._data import Array, rows_by_group
+from .._data import Array, group_keys, held_warnings, rows_by_group, warn
 from .._estimator import run_parallel
 from .._folds import Split
 from ._learners import Learner, ModelLearner
@@ -31,7 +29,7 @@ def baselines(
     if kind == "fit":
         tasks = [
             (learner.take(rows), group)
-            for group, rows in zip(groups.tolist(), members, strict=True)
+            for group, rows in zip(group_keys(groups), members, strict=True)
         ]
         return np.array(run_parallel(_own_loss, tasks, n_jobs))
 
@@ -100,14 +98,12 @@ def warn_of_small_groups(learner: Learner, groups: Array, sizes: Array) -> None:
     """Warn if a fit to the smallest group alone would mostly measure its luck."""
     needed = max(SMALL_GROUP, ROWS_PER_PARAMETER * learner.n_parameters())
     if len(groups) > 1 and round(sizes.min()) < needed:
-        smallest = groups.tolist()[sizes.argmin()]
-        warnings.warn(
+        smallest = group_keys(groups)[sizes.argmin()]
+        warn(
             f"Group {smallest!r} has {sizes.min():.0f} row(s), "
             f"and baseline='fit' needs about {needed:,}. A small group's own fit "
             "overfits, which inflates its regret and draws the weight to it. Use "
             "baseline='held_out'.",
-            UserWarning,
-            stacklevel=5,
         )
 
 
@@ -119,20 +115,17 @@ def warn_of_memorising(learner: Learner, losses: Array) -> None:
         if test.sum() < FEWEST_ROWS:
             return
         held_out = np.zeros(len(test))
-        with warnings.catch_warnings():
+        with held_warnings():
             # The game's own fits have raised them already.
-            warnings.simplefilter("ignore")
             held_out[test > 0] = np.nan_to_num(learner.held_out_losses(train, test > 0))
         seen, unseen = (np.average(each, weights=test) for each in (losses, held_out))
         # A few confident mistakes must neither decide this nor drown it in noise.
         gap, error = _mean_and_error(learner, np.minimum(held_out - losses, 3), test)
         if unseen > MEMORISED_RATIO * seen and gap - 2 * error > MEMORISED_GAP:
-            warnings.warn(
+            warn(
                 f"{type(learner.estimator).__name__} memorises its rows: its loss is "
                 f"{seen:.3f} on rows that it trained on and {unseen:.3f} when they are "
                 "held out. Q* comes from training losses, so it means nothing. Use "
                 "RecalibratedClassifier(model, MultiDistributionCalibrator(map)), or "
                 "regularise the model.",
-                UserWarning,
-                stacklevel=5,
             )
