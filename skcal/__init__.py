@@ -10,6 +10,7 @@ from . import monitoring as monitoring
 from . import multidistribution as multidistribution
 from . import plot as plot
 from . import preprocessing as preprocessing
+from . import report as report
 from . import utilities as utilities
 from ._estimator._saving import publish as _publish
 from .calibrators import (

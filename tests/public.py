@@ -22,6 +22,7 @@ MODULES = [
         ".monitoring",
         ".multidistribution",
         ".plot",
+        ".report",
         ".preprocessing",
         ".shift",
         ".utilities",

@@ -73,9 +73,11 @@ def stretch_low_end(ax: Any, names: str) -> None:
         getattr(ax, f"set_{name}scale")("function", functions=roots)
         axis = getattr(ax, f"{name}axis")
         top = axis.get_view_interval()[1]
-        ticks = {float(f"{top * (step / 6) ** 2:.0e}") for step in range(7)}
-        ticks = {tick for tick in ticks if tick <= top}
-        axis.set_ticks(sorted(ticks))
+        # Round values that lie nearest to equal steps along the axis.
+        rounds = np.outer(10.0 ** np.arange(-12, 1), [1, 2, 5]).ravel()
+        rounds = np.append(0, rounds[rounds <= top])
+        apart = np.sqrt(rounds) - np.linspace(0, np.sqrt(top), 7)[:, None]
+        axis.set_ticks(np.unique(rounds[abs(apart).argmin(axis=1)]))
         axis.set_major_formatter("{x:g}")
 
 
@@ -141,18 +143,3 @@ def draw_fold_spread(
     ax.set_yticks(range(len(names)), [plain(name) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.set_xlabel(label)
-
-
-def draw_group_gaps(ax: Any, table: pd.DataFrame, fails: Array) -> None:
-    """Draw observed less predicted rates with their intervals, a row per group."""
-    rows, colors = np.arange(len(table)), np.where(fails, "C3", "0.45").tolist()
-    gaps = table[["observed", "lower", "upper"]].sub(table["predicted"], axis=0)
-    ax.hlines(rows, gaps["lower"], gaps["upper"], colors=colors, linewidth=1)
-    ax.scatter(gaps["observed"], rows, s=16, c=colors)
-    ax.axvline(0, **GUIDE)
-    # The interval of a group of a few rows would squeeze all others to dots.
-    reach = max(gaps.abs().max(axis=1).median() * 2, 1.1 * gaps["observed"].abs().max())
-    names = [f"{plain(name)} ({size:,})" for name, size in table["rows"].items()]
-    ax.set_yticks(rows, names, fontsize="small")
-    ax.set(xlim=(-reach, reach), ylim=(len(rows) - 0.4, -0.6))
-    ax.set(xlabel="Observed less predicted rate", ylabel="Group (rows)")

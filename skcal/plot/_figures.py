@@ -6,12 +6,18 @@ from typing import Any
 
 import pandas as pd
 
+from ..metrics import SegmentAudit
+from ..metrics._audit import SIGNIFICANCE
+from ._decision_curve import DecisionCurveDisplay
 from ._drawing import (
+    GUIDE,
     draw_fold_spread,
     draw_reliability,
     draw_residuals,
     matplotlib_module,
+    plain,
 )
+from ._segments import SegmentDisplay
 
 
 def fold_picture(folds: pd.DataFrame, headings: dict[str, str]) -> bytes:
@@ -30,6 +36,42 @@ def curve_picture(curves: dict[Any, Any]) -> bytes:
         draw_reliability(left, diagram, name)
         draw_residuals(right, curve, name)
     return _svg(left)
+
+
+def class_picture(diagram: Any, benefit: pd.DataFrame) -> bytes:
+    """Draw one class's reliability beside its decision curve."""
+    left, right = _panels(2, 4)
+    draw_reliability(left, diagram, None)
+    DecisionCurveDisplay(benefit).plot(right)
+    return _svg(left)
+
+
+def group_picture(groups: pd.DataFrame) -> bytes:
+    """Draw each group's error, and how far its rate is from the prediction."""
+    left, right = _panels(2, 1 + 0.18 * max(len(groups), 4), sharey=True)
+    fails, rows = groups["p_value"] <= SIGNIFICANCE, range(len(groups))
+    colors = ["C3" if each else "0.55" for each in fails]
+    left.barh(rows, groups["error"], color=colors)
+    left.plot(groups["noise_floor"], rows, "x", color="black", markersize=5)
+    names = [f"{plain(name)} ({size:,})" for name, size in groups["rows"].items()]
+    left.set_yticks(rows, names, fontsize="small")
+    left.set(xlabel="Calibration error", ylabel="Group (rows)")
+    left.set_ylim(len(rows) - 0.4, -0.6)
+    gaps = groups[["observed", "lower", "upper"]].sub(groups["predicted"], axis=0)
+    right.hlines(rows, gaps["lower"], gaps["upper"], colors=colors, linewidth=1)
+    right.scatter(gaps["observed"], rows, s=16, c=colors)
+    right.axvline(0, **GUIDE)
+    # The interval of a group of a few rows would squeeze all others to dots.
+    ends = gaps.abs().max(axis=1)
+    reach = 1.1 * max(2 * ends.median(), *gaps["observed"].abs(), *ends[fails])
+    right.set(xlim=(-reach, reach), xlabel="Observed less predicted rate")
+    return _svg(left)
+
+
+def segment_picture(audit: SegmentAudit) -> bytes:
+    """Draw the worst segments."""
+    ax = _panels(1, 1.2 + 0.36 * min(len(audit.segments), 10))
+    return _svg(SegmentDisplay(audit).plot(ax).ax_)
 
 
 def _panels(count: int, height: float, **options: Any) -> Any:

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
 
-from .._data import name_of
+from .._data import name_of, readable
 
 
 class Page(ABC):
@@ -56,6 +56,7 @@ def _templates() -> Any:
     templates = Environment(loader=PackageLoader(__package__), autoescape=True)
     templates.filters |= {
         "number": _number,
+        "brief": lambda value: readable(value).replace("nan", "n/a"),
         "name": name_of,
         "base64": lambda data: b64encode(data).decode(),
     }
