@@ -37,8 +37,9 @@ from ..metrics import (
     worst_group_loss,
 )
 from ..metrics._segment_search import segment_layout
+from ..utilities import Decision
 from ..utilities._families import bind, pinned
-from ..utilities._tables import check_costs
+from ..utilities._units import read_units
 
 OWN_METRICS = [getattr(metrics, name) for name in metrics.__all__]
 
@@ -81,9 +82,8 @@ class CalibrationScorer:
             classes = np.sort(classes)
         try:
             own = self._row_arguments(estimator, X, **routed)
-            self._check_payoffs(classes, own.get("features"))
-            if self._metric is segment_calibration_error:
-                segment_layout(own.get("features"), self._kwargs.get("columns"))
+            if self._metric in OWN_METRICS:
+                self._check_settings(classes, own.get("features"))
         except (TypeError, ValueError) as mistake:
             return mistake
         if any(
@@ -124,12 +124,16 @@ class CalibrationScorer:
             {"sensitive_features": sensitive_features, "features": features},
         )
 
-    def _check_payoffs(self, classes: Array, features: Any) -> None:
-        if self._metric in OWN_METRICS:
-            if "costs" in self._kwargs:
-                check_costs(self._kwargs["costs"], classes)
-            if self._kwargs.get("utility") is not None:
-                bind(self._kwargs["utility"], classes)
+    def _check_settings(self, classes: Array, features: Any) -> None:
+        """Check the payoffs and the columns that one of skcal's metrics will read."""
+        if self._metric is segment_calibration_error:
+            segment_layout(features, self._kwargs.get("columns"))
+        utility = self._kwargs.get("utility")
+        if (costs := self._kwargs.get("costs")) is not None:
+            utility = costs if isinstance(costs, Decision) else Decision(costs)
+        for family in [] if utility is None else bind(utility, classes):
+            if family.feature_columns:
+                read_units(features, family.feature_columns)
 
     def _accept_sample_weight(self) -> bool:
         # Searches call this on every scorer of a dict while routing is off.

@@ -274,3 +274,23 @@ def test_routed_groups_reach_prediction_for_every_scorer_through_a_pipeline():
         )
     for key, value in expected.items():
         assert -scores[f"test_{key}"][0] == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    "scorer_of",
+    [
+        utility_calibration_scorer,
+        lambda costs: calibration_scorer(expected_cost, costs=costs),
+    ],
+)
+def test_costs_per_row_come_from_x_and_an_unknown_column_stops_the_search(scorer_of):
+    (X, y), fee = table(2), [[0, 1], [0, 1]]
+    X["amount"] = 3.0
+    run = partial(cross_validate, GaussianNB(), X, y, cv=2)
+    per_row = scorer_of(Decision(fee, per_unit={"amount": [[0, 0], [1, 0]]}))
+    np.testing.assert_allclose(
+        run(scoring=per_row)["test_score"],
+        run(scoring=scorer_of(Decision([[0, 1], [3, 1]])))["test_score"],
+    )
+    with pytest.raises(ValueError, match="amonut"):
+        run(scoring=scorer_of(Decision(fee, per_unit={"amonut": fee})))
