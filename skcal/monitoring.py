@@ -17,6 +17,7 @@ from ._data import (
     check_predictions,
     check_scores,
     group_columns,
+    group_keys,
     name_of,
     read_groups,
     readable,
@@ -302,7 +303,7 @@ def _enrol(
         return known, None
     check_group_columns(sensitive_features, state["_group_columns"])
     names, codes = read_groups(sensitive_features, n_rows)
-    given = [_plain(name) for name in names]
+    given = [_plain(name) for name in group_keys(names)]
     if known and _form(given[0]) != _form(known[0]):
         raise ValueError(
             f"sensitive_features holds values such as {given[0]!r}, and held ones such "

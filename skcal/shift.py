@@ -1,6 +1,5 @@
 """Probabilities for new class shares, without new labels."""
 
-import warnings
 from numbers import Real
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._data import PROBA_FLOOR, Array, check_scores, resolve_classes
+from ._data import PROBA_FLOOR, Array, check_scores, listed, resolve_classes, warn
 from ._data._labels import check_labels
 from ._estimator import (
     ProbabilityEstimator,
@@ -150,13 +149,11 @@ class LabelShiftCorrection(MetaEstimatorMixin, ProbabilityEstimator):
         else:
             self.target_prior_, doubtful = estimate_shares(sample, self.source_prior_)
             if self.target_prior_ @ doubtful > DOUBTFUL_MASS:
-                warnings.warn(
+                warn(
                     "These rows cannot identify the shares of the classes "
-                    f"{self.classes_[doubtful].tolist()[:10]}: they are too few, or "
+                    f"{listed(self.classes_[doubtful])}: they are too few, or "
                     "the model hardly tells those classes apart. Add rows, pass "
                     "target_prior, or fit InterceptScaling to some labels.",
-                    UserWarning,
-                    stacklevel=3,
                 )
         bias = np.log(np.maximum(self.target_prior_, PROBA_FLOOR) / self.source_prior_)
         self.calibrator_.intercept_, self.calibrator_.smoothing_ = (
@@ -222,7 +219,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, ProbabilityEstimator):
         if not prior.all():
             raise ValueError(
                 "source_prior gives no share to "
-                f"{self.classes_[prior == 0].tolist()[:10]}, so their probabilities "
+                f"{listed(self.classes_[prior == 0])}, so their probabilities "
                 "cannot be rescaled. Give every class a positive share."
             )
         return prior
@@ -265,6 +262,6 @@ def _check_prior(name: str, prior: Any, classes: Array) -> Array:
     if shares.min() < 0 or not (are_counts or abs(shares.sum() - 1) < 0.0101):
         raise ValueError(
             f"{name} must hold shares from 0 to 1 that sum to 1, or whole counts; got "
-            f"{shares[:10].tolist()}, which sum to {shares.sum():.4g}."
+            f"{listed(shares)}, which sum to {shares.sum():.4g}."
         )
     return shares / shares.sum()

@@ -4,14 +4,12 @@ A row's probabilities over the source shares are its likelihood under each class
 a factor. The rows are a mixture of the classes, whose weights are the shares.
 """
 
-import warnings
-
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, Sample
+from .._data import Array, Sample, warn
 
 MAX_CLASSES = 5000
 # A trace of the source shares, in rows, keeps the optimum off the simplex's edge.
@@ -57,11 +55,10 @@ def _most_likely(likelihood: Array, weight: Array, source: Array) -> Array:
         objective, 0 * source, jac=True, method="L-BFGS-B", options=options
     )
     if abs(result.jac).max() > 1e-4:
-        warnings.warn(
+        warn(
             f"The class shares had not settled after {result.nit} iterations. Check "
             "that source_prior belongs to this model, or pass target_prior.",
             ConvergenceWarning,
-            stacklevel=5,
         )
     return shares_at(result.x)
 

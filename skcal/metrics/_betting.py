@@ -45,7 +45,7 @@ SUREST = 1e-6
 def new_accounts(n_accounts: int, n_utilities: int, held: Array | None) -> Array:
     """Return a copy of the accounts held, with empty ones for new populations."""
     accounts = np.zeros((7, n_accounts, n_utilities, len(STAKE)))
-    accounts[[WEALTH, BEST]] = -np.inf
+    accounts[WEALTH] = accounts[BEST] = -np.inf
     if held is not None:
         accounts[:, : held.shape[1]] = held
     return accounts
@@ -60,7 +60,7 @@ def settle(
 ) -> Array:
     """Enter the stakes that are due, play a batch, and return the changed accounts."""
     present, totals = _totals(families, sample, population)
-    gain, news = totals[..., 3:], np.moveaxis(totals[..., :3, None], -2, 0)
+    gain, news = totals[..., 3:], totals[..., :3, None].transpose(2, 0, 1, 3)
     now = accounts[:, present]
     entry = np.log(_unplayed(now[SEEN]) - _unplayed(now[SEEN] + news[0]))
     is_better = entry > now[BEST]
@@ -153,7 +153,16 @@ def _play(
             payoffs = family.payoffs(member.position, proba, units[rows])
             low, high = payoffs.min(axis=1), payoffs.max(axis=1)
             scaled = (both - low) / np.where(high > low, high - low, np.inf)
-        v, x = scaled.clip(0, 1)[:, :, None]
-        odds = np.exp(OFFSET + TILT * logit(v.clip(SUREST, 1 - SUREST))) - 1
-        gain = np.log((1 + x * odds) / (1 + v * odds))
-        yield rows, np.column_stack([np.ones(len(gain)), *both, gain])
+        v, x = scaled.clip(0, 1)
+        part = np.ones((3 + len(STAKE), len(v)))
+        part[1:3], gain = both, part[3:]
+        np.multiply.outer(TILT, logit(v.clip(SUREST, 1 - SUREST)), out=gain)
+        gain += OFFSET[:, None]
+        odds = np.expm1(gain)
+        # The factor above, as 1 + (x - v) * odds / (1 + v * odds), in place.
+        np.multiply(odds, v, out=gain)
+        gain += 1
+        odds *= x - v
+        odds /= gain
+        np.log1p(odds, out=gain)
+        yield rows, part.T
