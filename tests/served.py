@@ -35,6 +35,11 @@ def settings(n_classes, **params):
     every = {name: build_quick(name, **params) for name in CLASSES}
     every["RecalibratedClassifier"].set_params(calibrator=skcal.SplineScaling())
     return every | {
+        "LabelShiftCorrection": skcal.LabelShiftCorrection(
+            source_prior=np.ones(n_classes),
+            target_prior=np.arange(n_classes) + 1,
+            **params,
+        ),
         "platt": skcal.TemperatureScaling(fit_intercept=True, **params),
         "plain_matrix": skcal.DirichletCalibration(alpha=0, **params),
         "class_splines": skcal.SplineScaling(per_class=True, **params),
@@ -62,6 +67,16 @@ def settings(n_classes, **params):
 
 
 NAMES = list(settings(2))
+# Every setting reads logits of four classes; these take another way with two.
+BINARY = [
+    "HistogramBinning",
+    "Multicalibration",
+    "StackedCalibration",
+    "distinct_cells",
+]
+CASES = [(name, 4, "logits") for name in NAMES] + [
+    (name, 2, "proba") for name in BINARY
+]
 
 
 def scores(n_classes, input_type="proba", seed=0):

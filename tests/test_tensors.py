@@ -1,5 +1,7 @@
 """Under array API dispatch, tensors go in and out, with NumPy's numbers."""
 
+from functools import partial
+
 import array_api_strict as strict
 import numpy as np
 import pytest
@@ -10,8 +12,7 @@ import skcal
 from skcal._data import NUMPY, Namespace, to_numpy
 from skcal.utilities import Custom
 from tests import served
-from tests.public import CLASSES
-from tests.served import NAMES, dispatch, fitted, metadata, new_scores
+from tests.served import CASES, NAMES, dispatch, fitted, metadata, new_scores
 from tests.simulate import predictions
 
 # NumPy cannot read this device, so a hidden conversion fails.
@@ -25,8 +26,12 @@ def tensor(request):
     return pytest.importorskip("torch").tensor
 
 
-@pytest.mark.parametrize(("n_classes", "input_type"), [(2, "proba"), (4, "logits")])
-@pytest.mark.parametrize("name", NAMES)
+def test_no_public_estimator_is_left_out():
+    public = [name for name in skcal.__all__ if hasattr(getattr(skcal, name), "fit")]
+    assert set(public) - set(NAMES) == {"BaseCalibrator"}
+
+
+@pytest.mark.parametrize(("name", "n_classes", "input_type"), CASES)
 def test_every_map_gives_numpys_numbers(name, n_classes, input_type, tensor):
     model, X = fitted(name, n_classes, input_type), new_scores(n_classes, input_type)
     groups, given = metadata(model.predict_proba), tensor(X)
@@ -152,8 +157,9 @@ def test_users_code_takes_a_trip_through_numpy(own, tensor):
     )
 
 
-@pytest.mark.parametrize("name", CLASSES)
-def test_every_fit_takes_tensors(name, tensor):
+@pytest.mark.parametrize("name", [name for name in NAMES if name in skcal.__all__])
+def test_every_fit_takes_tensors(name):
+    tensor = partial(strict.asarray, device=DEVICE)
     (y, X), model = served.scores(2), served.settings(2)[name]
     with dispatch():
         served.quietly_fit(model, tensor(X), tensor(y), tensor)

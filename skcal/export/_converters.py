@@ -1,7 +1,6 @@
 """Other libraries' estimators inside a graph, through skl2onnx and onnxmltools."""
 
 import sys
-import warnings
 from importlib import import_module
 from typing import Any
 
@@ -74,15 +73,12 @@ def _convert(
 ) -> onnx.ModelProto:
     types = [(name, TYPES[x.dtype]([None, *x.shape[1:]])) for name, x in inputs.items()]
     try:
-        with warnings.catch_warnings():
-            # They concern the converter's use of scikit-learn, not the caller's.
-            warnings.simplefilter("ignore", FutureWarning)
-            return skl2onnx.convert_sklearn(
-                model,
-                initial_types=types,
-                options={id(model): options} if options else None,
-                target_opset=OPSETS,
-            )
+        return skl2onnx.convert_sklearn(
+            model,
+            initial_types=types,
+            options={id(model): options} if options else None,
+            target_opset=OPSETS,
+        )
     except Exception as error:
         names = [
             type(step).__name__ for _, step in getattr(model, "steps", [("", model)])

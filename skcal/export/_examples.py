@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from .._data import Array, Layout
+from .._data import Array, Layout, group_keys
 from .._estimator import ProbabilityEstimator, inner_estimators, is_map
 from .._solvers._feature_matrix import Coding
+from ..shift import LabelShiftCorrection
 
 N_ROWS = 200
 # A graph works on all its rows at once, so checks feed it this many entries at a time.
@@ -23,6 +24,10 @@ def first_maps(fitted: Any) -> list[Any]:
         return [first]
     if not isinstance(first, ProbabilityEstimator):
         return []
+    if isinstance(first, LabelShiftCorrection):
+        return first_maps(
+            first.calibrator_ if first.estimator is None else first.estimator
+        )
     members = getattr(first, "estimators_", None) or [first.estimator_]
     return [each for member in members for each in first_maps(member)]
 
@@ -43,10 +48,18 @@ def made_up_scores(reader: Any, shape: tuple[int, ...]) -> Array:
     return second.reshape(-1, *shape)
 
 
+def named_as_in_fit(reader: Any, scores: Array) -> Any:
+    """Give scores the column names that a map was fitted with, if it has any."""
+    names = getattr(reader, "feature_names_in_", ())
+    fits = scores.shape[1:] == (len(names),)
+    return pd.DataFrame(scores, columns=names) if fits else scores
+
+
 def made_up_groups(groups: Array) -> Array:
     """Return each group once, with a column for each part of its name."""
-    table = pd.DataFrame(groups.tolist())
-    rows = table.to_numpy(object if len(set(table.dtypes)) > 1 else None)
+    table = pd.DataFrame(group_keys(groups))
+    plain = {dtype.kind for dtype in table.dtypes} in map(set, "biuf")
+    rows = table.to_numpy(None if plain else object)
     return rows[:, 0] if rows.shape[1] == 1 else rows
 
 

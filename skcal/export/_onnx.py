@@ -1,7 +1,6 @@
 """Export to ONNX, checked against skcal's own predictions."""
 
 import json
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from .._estimator import (
     predict_with,
     uses_features,
 )
-from ._examples import MAX_ENTRIES, first_maps, made_up_scores
+from ._examples import MAX_ENTRIES, first_maps, made_up_scores, named_as_in_fit
 
 if TYPE_CHECKING:
     import onnx
@@ -106,7 +105,8 @@ def to_onnx(
             "Pass some rows of its input as X."
         )
     if X is None:
-        X = made_up_scores(readers[0], (readers[0].n_features_in_,))
+        scores = made_up_scores(readers[0], (readers[0].n_features_in_,))
+        X = named_as_in_fit(readers[0], scores)
     elif readers:
         readers[0]._read_new_scores(X)
     tracer = Tracer({"X": (main := Input(X))})
@@ -134,7 +134,8 @@ def to_onnx(
     if readers and main.rows.dtype in (np.float32, np.float64):
         scores = made_up_scores(readers[0], main.rows.shape[1:]).astype(main.rows.dtype)
         if not np.array_equal(scores, main.rows):
-            _compare(model, fitted, tracer.inputs | {"X": Input(scores)}, tolerance)
+            made_up = Input(named_as_in_fit(readers[0], scores))
+            _compare(model, fitted, tracer.inputs | {"X": made_up}, tolerance)
     return model
 
 
@@ -149,9 +150,7 @@ def _compare(
     given = {
         name: index_rows(each.example, rows[name]) for name, each in inputs.items()
     }
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        expected = to_numpy(predict_with(fitted, given.pop("X"), **given))
+    expected = to_numpy(predict_with(fitted, given.pop("X"), **given))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(

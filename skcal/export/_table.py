@@ -1,6 +1,5 @@
 """A binary map as a table of score ranges."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +8,20 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import ENTRY_TOLERANCE, Array, NumPyNamespace, check_number, check_scores
+from .._data import (
+    ENTRY_TOLERANCE,
+    Array,
+    NumPyNamespace,
+    check_number,
+    check_scores,
+    group_keys,
+)
 from .._estimator import (
     Block,
     is_map,
     predict_with,
 )
-from ._examples import first_maps, made_up_features
+from ._examples import first_maps, made_up_features, named_as_in_fit
 
 # About what a spreadsheet holds.
 MAX_ROWS = 1_000_000
@@ -81,7 +87,7 @@ def to_table(fitted: Any, *, tolerance: float = 1e-3) -> pd.DataFrame:
         maps = [getattr(each, "pooled_calibrator_", each) for each in maps]
         return _ranges(fitted, maps, tolerance)
     tables = []
-    for group, own in zip(fitted.groups_.tolist(), fitted.calibrators_, strict=True):
+    for group, own in zip(group_keys(fitted.groups_), fitted.calibrators_, strict=True):
         table = _ranges(fitted, [fitted.pooled_calibrator_, own], tolerance, group)
         tables.append(table.assign(sensitive_features=[group] * len(table)))
         _check_size(sum(map(len, tables)), MAX_ROWS, tolerance)
@@ -91,13 +97,14 @@ def to_table(fitted: Any, *, tolerance: float = 1e-3) -> pd.DataFrame:
 def _ranges(
     fitted: Any, maps: list[Any], tolerance: float, group: Any = None
 ) -> pd.DataFrame:
-    is_logits = maps[0].input_type_ == "logits"
+    reader = first_maps(fitted)[0]
+    is_logits = reader.input_type_ == "logits"
 
     def trial(scores: Array) -> tuple[Array, Array]:
         groups = None if group is None else [group] * len(scores)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "X does not have valid feature names")
-            proba = predict_with(fitted, scores, sensitive_features=groups)
+        both = check_scores(scores, reader.input_type_).values
+        X = named_as_in_fit(reader, both if reader.n_features_in_ == 2 else both[:, 1:])
+        proba = predict_with(fitted, X, sensitive_features=groups)
         return proba[:, 1], _pieces(maps, scores)
 
     scores, proba = _resolve(trial, _first_scores(is_logits), tolerance)

@@ -16,6 +16,7 @@ from .._data import (
     Tensor,
     TensorScores,
     column_positions,
+    group_keys,
     sum_tolerance,
 )
 from .._estimator import (
@@ -30,6 +31,7 @@ from ..calibrators import BaseCalibrator, GroupwiseCalibration
 from ..calibrators._groupwise import shrunk
 from ..classifier import RecalibratedClassifier
 from ..multidistribution._estimator import MinMaxEstimator
+from ..shift import LabelShiftCorrection
 from ._converters import predicted, transformed
 from ._examples import made_up_features, made_up_groups
 from ._graph import GRAPH, refusal
@@ -99,7 +101,7 @@ class Tracer:
             )
         known = []
         for group, own, share in zip(
-            fitted.groups_.tolist(),
+            group_keys(fitted.groups_),
             fitted.calibrators_,
             fitted.own_weights_.tolist(),
             strict=True,
@@ -143,6 +145,11 @@ class Tracer:
             GRAPH.blend(fitted.estimator_weights_, parts), PROBA_FLOOR
         )
 
+    def _label_shift(self, fitted: Any, X: Input | Tensor) -> Tensor:
+        if fitted.estimator is not None:
+            X = self.scores(fitted.estimator, X, "predict_proba", fitted.classes_)
+        return self.proba(fitted.calibrator_, X)
+
     def _features(self, fitted: Any) -> Input | None:
         """Return where a map's features are; the first call may add an input."""
         if not fitted._uses_features():
@@ -169,6 +176,7 @@ TRACES = {
     GroupwiseCalibration: Tracer._per_group,
     RecalibratedClassifier: Tracer._recalibrated,
     MinMaxEstimator: Tracer._min_max,
+    LabelShiftCorrection: Tracer._label_shift,
 }
 
 

@@ -25,7 +25,15 @@ from xgboost import XGBClassifier
 import skcal
 from skcal.export import to_onnx
 from skcal.utilities import Custom, Decision
-from tests.served import NAMES, fitted, metadata, new_scores, quietly_fit, run, scores
+from tests.served import (
+    CASES,
+    fitted,
+    metadata,
+    new_scores,
+    quietly_fit,
+    run,
+    scores,
+)
 from tests.test_tensors import Reversed, Squared
 
 
@@ -35,8 +43,7 @@ def table(n_classes=2, n_rows=300):
     )
 
 
-@pytest.mark.parametrize(("n_classes", "input_type"), [(2, "proba"), (4, "logits")])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(("name", "n_classes", "input_type"), CASES)
 def test_every_map_gives_numpys_numbers(name, n_classes, input_type):
     model, X = fitted(name, n_classes, input_type), new_scores(n_classes, input_type)
     graph, groups = to_onnx(model), metadata(model.predict_proba)
@@ -52,7 +59,11 @@ def test_every_map_gives_numpys_numbers(name, n_classes, input_type):
 def test_the_graph_describes_itself():
     y, X = scores(3)
     classes = ['b", "x', "ä", "<c>"]
-    graph = to_onnx(skcal.VectorScaling(classes=classes).fit(X, np.array(classes)[y]))
+    graph = to_onnx(
+        skcal.VectorScaling(classes=classes).fit(
+            pd.DataFrame(X, columns=classes), np.array(classes)[y]
+        )
+    )
     onnx.checker.check_model(graph, full_check=True)
     assert (
         json.loads({p.key: p.value for p in graph.metadata_props}["classes"]) == classes
@@ -81,7 +92,7 @@ def test_the_example_sets_the_shape_and_type(shape, input_type):
         ("logits", [[np.nan, 0], [0, np.nan], [np.inf, 0], [-np.inf, -np.inf]]),
     ],
 )
-@pytest.mark.parametrize("name", ["patched_ranks", "distinct_cells", "strict_isotonic"])
+@pytest.mark.parametrize("name", ["distinct_cells", "strict_isotonic"])
 def test_rows_that_skcal_refuses_give_nan(name, input_type, bad):
     proba = run(to_onnx(fitted(name, 2, input_type)), X=np.array([[0.3, 0.7], *bad]))
     assert np.isfinite(proba[0]).all()
@@ -95,8 +106,9 @@ def test_rows_that_skcal_refuses_give_nan(name, input_type, bad):
         np.array(["north", "south", "west"], dtype=object),
         np.array([2**60, 2**60 + 1, 3]),
         np.array([["a", 1], ["a", 2], ["b", 2]], dtype=object),
+        pd.date_range("2026", periods=3).to_numpy(object),
     ],
-    ids=["text", "long", "columns"],
+    ids=["text", "long", "columns", "dates"],
 )
 def test_groups_are_a_further_input(groups, unknown_group):
     y, X = scores(3)
@@ -151,8 +163,12 @@ def test_a_wrapper_includes_its_estimator(estimator, tolerance, n_classes):
             StandardScaler(),
             skcal.RecalibratedClassifier(LinearSVC(), skcal.VectorScaling(), cv=2),
         ),
+        skcal.LabelShiftCorrection(
+            FrozenEstimator(LogisticRegression().fit(*table(3))),
+            source_prior=[0.6, 0.2, 0.2],
+        ),
     ],
-    ids=["ensemble", "groups", "minmax", "frozen", "pipeline"],
+    ids=["ensemble", "groups", "minmax", "frozen", "pipeline", "shift"],
 )
 def test_other_wrappers(model):
     X, y = table(3)

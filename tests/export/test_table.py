@@ -53,13 +53,14 @@ def test_every_binary_map_is_within_the_tolerance(name):
 
 
 def test_logits_and_the_default_tolerance():
-    model = fitted("platt", 2, "logits")
+    y, X = scores(2, "logits")
+    named = pd.DataFrame(X, columns=["no", "yes"])
+    model = skcal.TemperatureScaling(input_type="logits").fit(named, y)
     margin = np.append(
         np.random.default_rng(0).normal(0, 30, 5000), [-np.inf, -1e9, 0, 1e300]
     )
-    assert_allclose(
-        look_up(to_table(model), margin), model.predict_proba(margin)[:, 1], rtol=1e-3
-    )
+    expected = model.predict_proba(pd.DataFrame({"no": 0, "yes": margin}))[:, 1]
+    assert_allclose(look_up(to_table(model), margin), expected, rtol=1e-3)
 
 
 def test_a_patch_narrower_than_any_grid_is_found():
