@@ -19,6 +19,8 @@ FEWEST_ROWS = 20
 SMALL_GROUP, ROWS_PER_PARAMETER = 100, 25
 # A model memorises if its held-out loss is clearly above twice its training loss.
 MEMORISED_RATIO, MEMORISED_GAP = 2, 0.03
+# A few confident mistakes must neither decide that nor drown it in noise.
+LARGEST_EXCESS = 3
 
 
 def baselines(
@@ -111,21 +113,25 @@ def warn_of_memorising(learner: Learner, losses: Array) -> None:
     """Warn if a whole model, whose training rows have these losses, memorises them."""
     if not isinstance(learner, ModelLearner):
         return
-    for train, test in learner.folds(5, np.zeros_like(learner.y))[:1]:
-        if test.sum() < FEWEST_ROWS:
-            return
-        held_out = np.zeros(len(test))
+    folds = learner.folds(5, np.zeros_like(learner.y))
+    if not folds or folds[0][1].sum() < FEWEST_ROWS:
+        return
+    (train, test), held_out = folds[0], np.zeros(len(losses))
+    try:
+        # The game's own fits have raised these warnings already.
         with held_warnings():
-            # The game's own fits have raised them already.
             held_out[test > 0] = np.nan_to_num(learner.held_out_losses(train, test > 0))
-        seen, unseen = (np.average(each, weights=test) for each in (losses, held_out))
-        # A few confident mistakes must neither decide this nor drown it in noise.
-        gap, error = _mean_and_error(learner, np.minimum(held_out - losses, 3), test)
-        if unseen > MEMORISED_RATIO * seen and gap - 2 * error > MEMORISED_GAP:
-            warn(
-                f"{type(learner.estimator).__name__} memorises its rows: its loss is "
-                f"{seen:.3f} on rows that it trained on and {unseen:.3f} when they are "
-                "held out. Q* comes from training losses, so it means nothing. Use "
-                "RecalibratedClassifier(model, MultiDistributionCalibrator(map)), or "
-                "regularise the model.",
-            )
+    except (IndexError, ValueError):
+        # Some models fit only all rows, such as a search with a list of splits.
+        return
+    seen, unseen = (np.average(each, weights=test) for each in (losses, held_out))
+    excess = np.minimum(held_out - losses, LARGEST_EXCESS)
+    gap, error = _mean_and_error(learner, excess, test)
+    if unseen > MEMORISED_RATIO * seen and gap - 2 * error > MEMORISED_GAP:
+        warn(
+            f"{type(learner.estimator).__name__} memorises its rows: its loss is "
+            f"{seen:.3f} on rows that it trained on and {unseen:.3f} when they are "
+            "held out. Q* comes from training losses, so it means nothing. Use "
+            "RecalibratedClassifier(model, MultiDistributionCalibrator(map)), or "
+            "regularise the model."
+        )

@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.special import entr, expit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 from skcal import (
@@ -94,6 +96,14 @@ def test_a_model_that_memorises_is_named(model):
         fair.fit(X, y, sensitive_features=X[:, 1] > 0)
     fair.set_params(estimator__min_samples_leaf=50)
     fair.fit(X, y, sensitive_features=X[:, 1] > 0)
+
+
+def test_a_model_that_fits_only_all_rows_still_fits():
+    X, y = one_law(200, 2)
+    splits = [(np.arange(100), np.arange(100, 200))]
+    search = GridSearchCV(GaussianNB(), {}, cv=splits)
+    fair = MultiDistributionCalibrator(search, tol=0.05)
+    assert fair.fit(X, y, sensitive_features=X[:, 1] > 0).score(X, y) > 0.6
 
 
 def test_the_worst_group_is_reached_through_features():
