@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 
 import skcal
 from skcal._data import NUMPY, Namespace, to_numpy
@@ -200,3 +201,14 @@ def test_a_wrapper_around_a_model_of_tensors(method):
         proba = model.fit(X, y).predict_proba(X)
     assert isinstance(proba, torch.Tensor)
     assert_allclose(proba, expected, atol=1e-6)
+
+
+def test_a_min_max_fit_of_a_model(tensor):
+    y, X = predictions()
+    model = skcal.MultiDistributionCalibrator(LogisticRegression())
+    expected = served.quietly_fit(model, X, y).predict_proba(X)
+    with dispatch():
+        served.quietly_fit(model, tensor(X), tensor(y), tensor)
+        proba = model.predict_proba(tensor(X))
+    assert type(proba) is type(tensor(X))
+    assert_allclose(to_numpy(proba), expected, atol=1e-6)

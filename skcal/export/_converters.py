@@ -5,15 +5,17 @@ from importlib import import_module
 from typing import Any
 
 import ndonnx as ndx
+import numpy as np
 import onnx
 import skl2onnx
 import spox
 from skl2onnx.common import data_types, shape_calculator
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 from .._data import Tensor
-from ._graph import GRAPH, refusal
+from ._graph import GRAPH, open_session, refusal
 from ._inputs import Input
 
 OPSETS = {"": 21, "ai.onnx.ml": 3}
@@ -38,24 +40,19 @@ def transformed(steps: list[Any], X: Input | Tensor) -> Tensor:
         inputs = {str(name): X.column(at) for at, name in enumerate(X.names)}
     else:
         inputs = {"X": X.whole()}
-    model = _convert(make_pipeline(*steps), inputs, {})
-    return ndx.astype(_run(model, inputs), ndx.float64)
+    return _run(*_convert(make_pipeline(*steps), inputs, {}))
 
 
 def predicted(model: Any, X: Tensor, method: str) -> Tensor:
     """Return a classifier's probabilities or margins for a matrix, in float64."""
     _register_boosters()
     wanted = {"raw_scores": True} if method == "decision_function" else {}
-    if hasattr(model, "predict_proba"):
+    # Every other classifier's converter would return a dict for each row.
+    if not isinstance(model, LinearSVC):
         wanted["zipmap"] = False
-    inputs = {"X": X}
-    graph = _convert(model, inputs, wanted)
-    if _trees(graph):
-        # ONNX's trees compare and answer in float32.
-        inputs = {"X": ndx.astype(X, ndx.float32)}
-        graph = _convert(model, inputs, wanted)
+    graph, inputs = _convert(model, {"X": X}, wanted)
     link = _take_link(graph)
-    scores = ndx.astype(_run(graph, inputs), ndx.float64)
+    scores = _run(graph, inputs)
     binary = len(model.classes_) == 2
     scores = ndx.reshape(scores, (-1, len(model.classes_)))
     margin = ndx.reshape(scores[:, 1], (-1, 1))
@@ -70,30 +67,60 @@ def predicted(model: Any, X: Tensor, method: str) -> Tensor:
 
 def _convert(
     model: Any, inputs: dict[str, Tensor], options: dict[str, bool]
-) -> onnx.ModelProto:
-    types = [(name, TYPES[x.dtype]([None, *x.shape[1:]])) for name, x in inputs.items()]
-    try:
-        return skl2onnx.convert_sklearn(
-            model,
-            initial_types=types,
-            options={id(model): options} if options else None,
-            target_opset=OPSETS,
-        )
-    except Exception as error:
-        names = [
-            type(step).__name__ for _, step in getattr(model, "steps", [("", model)])
-        ]
-        raise refusal(
-            " + ".join(names),
-            f"skl2onnx says: {str(error).strip()[:300]} Register a converter with it, "
-            "or export the fitted map alone and feed it the estimator's scores.",
-        ) from error
+) -> tuple[onnx.ModelProto, dict[str, Tensor]]:
+    """Return a model's graph and its inputs: in float64 if it runs, else float32."""
+    for dtype in ndx.float64, ndx.float32:
+        cast = {
+            k: x if x.dtype == ndx.utf8 else ndx.astype(x, dtype)
+            for k, x in inputs.items()
+        }
+        types = [(k, TYPES[x.dtype]([None, *x.shape[1:]])) for k, x in cast.items()]
+        try:
+            graph = skl2onnx.convert_sklearn(
+                model,
+                initial_types=types,
+                options={id(model): options} if options else None,
+                target_opset=OPSETS,
+            )
+            if dtype == ndx.float64:
+                _widen_imputers(graph.graph)
+            open_session(graph)
+        except Exception as error:
+            cause = error
+            continue
+        # ONNX stores thresholds in float32, so the rows must be rounded likewise.
+        if dtype == ndx.float32 or not _trees(graph):
+            return graph, cast
+    steps = getattr(model, "steps", [("", model)])
+    raise refusal(
+        " + ".join(type(step).__name__ for _, step in steps),
+        "Register a converter with skl2onnx, or export the fitted map alone and feed "
+        f"it the estimator's scores. The conversion failed with: {str(cause)[:400]}",
+    ) from cause
+
+
+def _widen_imputers(graph: onnx.GraphProto) -> None:
+    """Restate the operator that fills in NaN, which ONNX Runtime has only in float32.
+
+    Scaling in float32 after it would move values across the thresholds of trees.
+    """
+    for position, node in reversed(list(enumerate(graph.node))):
+        given = {each.name: each for each in node.attribute}
+        replaced = given.get("replaced_value_float")
+        if replaced is None or not np.isnan(replaced.f):
+            continue
+        (x,), (filled,) = node.input, node.output
+        gaps, fill = f"{filled}_gaps", f"{filled}_fill"
+        values = np.array(given["imputed_value_floats"].floats, dtype=np.float64)
+        graph.initializer.append(onnx.numpy_helper.from_array(values, fill))
+        node.CopyFrom(onnx.helper.make_node("Where", [gaps, fill, x], [filled]))
+        graph.node.insert(position, onnx.helper.make_node("IsNaN", [x], [gaps]))
 
 
 def _run(model: onnx.ModelProto, inputs: dict[str, Tensor]) -> Tensor:
-    """Join a converted graph to the traced one, and return its last output."""
+    """Join a converted graph to the traced one, and return its last output, widened."""
     outputs = spox.inline(model)(*(x.unwrap_spox() for x in inputs.values()))
-    return ndx.asarray(list(outputs.values())[-1])
+    return ndx.astype(ndx.asarray(list(outputs.values())[-1]), ndx.float64)
 
 
 def _trees(model: onnx.ModelProto) -> list[onnx.NodeProto]:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import ndonnx as ndx
+import onnx
+import onnxruntime
 import spox.opset.ai.onnx.v21 as op
 
 from .._data import (
@@ -18,6 +20,14 @@ from .._data import (
 def refusal(name: str, mend: str) -> ValueError:
     """Build the error for what has no graph."""
     return ValueError(f"{name} cannot be exported to ONNX. {mend}")
+
+
+def open_session(graph: onnx.ModelProto) -> onnxruntime.InferenceSession:
+    """Load a graph into ONNX Runtime, which then reports only by its exceptions."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    providers = ["CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(graph.SerializeToString(), options, providers)
 
 
 class GraphNamespace(Namespace):

@@ -80,7 +80,6 @@ def to_onnx(
     try:
         import ndonnx as ndx
         import onnx
-        import onnxruntime  # noqa: F401
 
         from ._inputs import Input
         from ._tracing import Tracer
@@ -143,7 +142,7 @@ def _compare(
     model: "onnx.ModelProto", fitted: Any, inputs: dict[str, "Input"], tolerance: float
 ) -> None:
     """Run the graph on the example rows, repeated until each input's are used."""
-    import onnxruntime
+    from ._graph import open_session
 
     n_rows = max(len(each.rows) for each in inputs.values())
     rows = {name: np.arange(n_rows) % len(each.rows) for name, each in inputs.items()}
@@ -151,11 +150,7 @@ def _compare(
         name: index_rows(each.example, rows[name]) for name, each in inputs.items()
     }
     expected = to_numpy(predict_with(fitted, given.pop("X"), **given))
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
+    session = open_session(model)
     step = max(MAX_ENTRIES // expected.shape[1], 1)
     for start in range(0, n_rows, step):
         at = slice(start, start + step)

@@ -17,6 +17,7 @@ from .._data import (
     TensorScores,
     column_positions,
     group_keys,
+    index_rows,
     sum_tolerance,
 )
 from .._estimator import (
@@ -24,6 +25,7 @@ from .._estimator import (
     ProbabilityEstimator,
     class_columns,
     inner_estimators,
+    predict_with,
     reads_scores,
 )
 from .._solvers._boosting import tree_margins
@@ -59,7 +61,7 @@ class Tracer:
         self, model: Any, X: Input | Tensor, method: str, classes: Array
     ) -> Tensor:
         """Trace ``class_scores``: a model, or a pipeline, search or frozen one."""
-        *head, last = inner_estimators(model)
+        (*head, last), given = inner_estimators(model), X
         for ours, run in groupby(
             head, lambda step: isinstance(step, ProbabilityEstimator)
         ):
@@ -70,7 +72,15 @@ class Tracer:
         if isinstance(last, ProbabilityEstimator):
             return class_columns(last, self.proba(last, X), method, classes)
         self.converted = True
-        return class_columns(last, predicted(last, _whole(X), method), method, classes)
+        scores = predicted(last, _whole(X), method)
+        if isinstance(given, Input):
+            answer = predict_with(
+                model, index_rows(given.example, np.arange(1)), method
+            )
+            if answer.dtype == np.float32:
+                # The map was fitted to zeros where the model's float32 underflows.
+                scores = ndx.astype(ndx.astype(scores, ndx.float32), ndx.float64)
+        return class_columns(last, scores, method, classes)
 
     def proba(self, fitted: Any, X: Input | Tensor) -> Tensor:
         """Trace the ``predict_proba`` of one of skcal's estimators."""

@@ -22,6 +22,7 @@ from .._data import (
     check_rows,
     choose_groups,
     count_rows,
+    is_tensor,
     like_input,
     to_numpy,
 )
@@ -77,8 +78,10 @@ class MinMaxEstimator(ProbabilityEstimator):
         ndarray of shape (n_samples, n_classes)
         """
         check_is_fitted(self, "estimators_")
+        # A model was fitted to NumPy's arrays, and may take no others.
+        given = X if not is_tensor(X) or self._reads_scores() else to_numpy(X)
         proba = blended_proba(
-            self.estimators_, self.estimator_weights_, X, self.classes_, features
+            self.estimators_, self.estimator_weights_, given, self.classes_, features
         )
         return like_input(proba, X)
 
@@ -140,7 +143,7 @@ class MinMaxEstimator(ProbabilityEstimator):
         )
         used = features is not None and self._uses_features()
         rows = replace(
-            rows, table=X, arguments={"features": rows.table} if used else {}
+            rows, table=to_numpy(X), arguments={"features": rows.table} if used else {}
         )
         return Training(self.estimator, rows, get_loss(self.loss))
 
@@ -187,9 +190,7 @@ class MinMaxEstimator(ProbabilityEstimator):
         mirror_input(self, self.estimators_[0])
 
         rows = training.rows
-        proba = to_numpy(self.predict_proba(rows.table, **rows.arguments))[
-            rows.positions
-        ]
+        proba = self.predict_proba(rows.table, **rows.arguments)[rows.positions]
         losses = learner.loss(proba, learner.y)
         self.ambiguity_ = deepcopy(ambiguity)
         self.groups_, self.group_shares_ = groups, game.shares

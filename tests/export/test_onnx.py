@@ -14,12 +14,14 @@ from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.semi_supervised import LabelSpreading
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 from xgboost import XGBClassifier
 
 import skcal
@@ -120,12 +122,14 @@ def test_groups_are_a_further_input(groups, unknown_group):
     assert_allclose(proba[2], pooled if unknown_group == "pooled" else np.nan)
 
 
+@pytest.mark.filterwarnings("ignore:.*prob[AB]_:FutureWarning")
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
     ("estimator", "tolerance"),
     [
         (make_pipeline(StandardScaler(), LogisticRegression()), 1e-12),
         (LinearSVC(), 1e-12),
+        (SVC(), 1e-5),
         (GridSearchCV(LogisticRegression(), {"C": [1]}, cv=2), 1e-12),
         (RandomForestClassifier(7, random_state=0), 1e-5),
         (HistGradientBoostingClassifier(max_iter=3), 1e-5),
@@ -179,6 +183,26 @@ def test_other_wrappers(model):
     assert_allclose(
         run(graph, X=X, **groups), model.predict_proba(X, **groups), atol=1e-12
     )
+
+
+def test_imputed_and_scaled_whole_numbers_keep_their_side_of_a_threshold():
+    X, y = table(n_rows=600)
+    X = (4 * X).round()
+    X[::7, 0] = np.nan
+    trees = RandomForestClassifier(5, random_state=0)
+    pipeline = make_pipeline(SimpleImputer(), StandardScaler(), trees)
+    model = skcal.RecalibratedClassifier(pipeline, skcal.VectorScaling(), cv=2)
+    proba = run(to_onnx(model.fit(X[:300], y[:300]), X[:1]), X=X)
+    assert_allclose(proba, model.predict_proba(X), atol=1e-5, rtol=0)
+
+
+def test_a_model_that_underflows_in_float32():
+    X, y = table(3)
+    # Copies of the columns make naive Bayes far too sure.
+    X = np.tile(X, 20).astype(np.float32)
+    model = skcal.RecalibratedClassifier(GaussianNB(), skcal.TemperatureScaling(), cv=2)
+    proba = run(to_onnx(model.fit(X, y), X[:1]), X=X)
+    assert np.quantile(abs(proba - model.predict_proba(X)), 0.95) < 1e-5
 
 
 def test_a_frame_with_text_is_one_input_of_strings():
