@@ -58,9 +58,26 @@ class Event:
         return ratio(squares, mass, squares.sum())
 
     @cached_property
+    def inflation(self) -> float:
+        """By what factor the groups raise the variance of the rate.
+
+        A lone event shows no correlation, so that of the predictions counts as one more
+        group's evidence.
+        """
+        measured = design_effect(self.hit - self.proba, self.sample)
+        excess = max(design_effect(self.proba, self.sample) - measured, 0)
+        return measured + excess / (self.n_carrying + 1)
+
+    @cached_property
+    def n_carrying(self) -> int:
+        """The number of independent units in which the rarer outcome occurs."""
+        rarer = self.hit == (self.hit.mean() < 0.5)
+        return int(np.count_nonzero(np.bincount(units_of(self.sample), rarer)))
+
+    @cached_property
     def steps(self) -> Array:
-        """The same for one more independent miss and hit, which groups make larger."""
-        return self.unit_shares * design_effect(self.hit - self.proba, self.sample)
+        """The share of one more independent miss, and of one more such hit."""
+        return self.unit_shares * self.inflation
 
 
 def class_events(sample: Sample, label: Any = None) -> Iterator[Event]:
@@ -171,10 +188,10 @@ class Tally(NamedTuple):
     def band(self, confidence: float) -> Array:
         """Return the ends between which a calibrated model's rate would fall."""
         tail = max(normal_tail(self.sample, confidence), 1e-15)
-        trials = np.rint(self.hits + self.misses).clip(1)
+        trials = self.hits + self.misses
         chance = _scale_odds(self.predicted, 1 / self.tilt)
-        hits = stats.binom.ppf([[tail], [1 - tail]], trials, chance)
-        return _scale_odds(hits / trials, self.tilt)
+        hits = stats.binom.ppf([[tail], [1 - tail]], np.rint(trials).clip(1), chance)
+        return _scale_odds(np.minimum(hits / trials, 1), self.tilt)
 
     def p_values(self) -> Array:
         """Return twice the smaller binomial tail, which agrees with the interval."""

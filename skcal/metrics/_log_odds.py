@@ -1,6 +1,7 @@
 """The calibration intercept and slope: logistic fits on the predicted log odds."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,10 @@ def intercept_and_slope(
         )
         return {}
     sample, ones = event.sample.take(unsure), np.ones(len(hit))
-    rows = {"intercept": _last_coefficient(sample, hit, [ones], log_odds, confidence)}
+    # Events from a few groups agree with each other, and the sandwich trusts them.
+    least = 1 + (event.inflation - 1) / event.n_carrying
+    fit = partial(_last_coefficient, sample, hit, confidence=confidence, least=least)
+    rows = {"intercept": fit([ones], log_odds)}
     hits, misses = log_odds[hit], log_odds[~hit]
     if np.ptp(log_odds) < 1e-9:
         notes.append("its probability is constant, so slope is missing.")
@@ -40,15 +44,22 @@ def intercept_and_slope(
     else:
         scale = log_odds.std()
         columns = [ones, (log_odds - log_odds.mean()) / scale]
-        slope = _last_coefficient(sample, hit, columns, 0.0, confidence)
-        rows["slope"] = np.divide(slope, scale)
+        rows["slope"] = np.divide(fit(columns, 0.0), scale)
     return rows
 
 
 def _last_coefficient(
-    sample: Sample, hit: Array, columns: list[Array], offset: Any, confidence: float
+    sample: Sample,
+    hit: Array,
+    columns: list[Array],
+    offset: Any,
+    confidence: float,
+    least: float,
 ) -> Any:
-    """Fit a logistic regression, and give its last coefficient a Wald interval."""
+    """Fit a logistic regression, and give its last coefficient a Wald interval.
+
+    Under groups, its variance is at ``least`` so many times that of independent rows.
+    """
     design, share = np.array(columns), sample.weight / sample.size
     rate = share @ hit
     # On this scale the tolerance means the same for rare events as for common ones.
@@ -84,7 +95,7 @@ def _last_coefficient(
         excess = influence**2 - lever**2 * fitted * (1 - fitted)
         usual = (influence @ influence - excess.sum()) / len(hit) ** 2
         if is_clustered(sample):
-            variance = max(variance, usual)
+            variance = max(variance, least * usual)
         elif excess.sum() <= 1.5 * np.sqrt(excess @ excess):
             variance, critical = usual, ndtri((1 + confidence) / 2)
     margin = critical * np.sqrt(variance)
