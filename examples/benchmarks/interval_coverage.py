@@ -21,7 +21,10 @@ from scipy.special import expit, ndtr, ndtri, rel_entr
 from sklearn.utils.parallel import Parallel, delayed
 
 from skcal import MultiDistributionCalibrator, TemperatureScaling, metrics
-from skcal.utilities import Decision
+from skcal._data import check_predictions
+from skcal.metrics._curves import reliability, smooth_reliability
+from skcal.model_selection import compare_calibrators
+from skcal.utilities import ClassWise, Decision
 
 
 @dataclass(frozen=True)
@@ -196,6 +199,88 @@ def decision_guarantee(trial: Trial) -> bool:
         random_state=trial.seed,
         **trial.given,
     ).holds
+
+
+@cache
+def population_tables(outcome: Outcome, shift: float) -> dict[str, Any]:
+    """Return the true statistics, and those at some quantiles of the predictions."""
+    trial = draw(outcome, shift, 0)
+    proba, chance = trial.population
+    cuts = np.quantile(proba, [0.1, 0.5, 0.9])
+    statistics = trial.truth(metrics.validation_statistics)["estimate"]
+    # The distances are to the true chances, not to a smoothed version of them.
+    gap = abs(chance - proba)
+    statistics[["ici", "e50", "e90"]] = gap.mean(), *np.quantile(gap, [0.5, 0.9])
+    return {
+        "cuts": cuts,
+        "statistics": statistics,
+        "net_benefit": trial.truth(metrics.net_benefit, thresholds=cuts)["model"],
+        "rates": trial.truth(metrics.reliability_table, bins=cuts)["observed"],
+    }
+
+
+def misses(truth: pd.Series, table: pd.DataFrame) -> pd.Series:
+    """Tell which of a table's intervals miss; one that is not given is left out."""
+    rows = table.dropna(subset="lower")
+    ends = zip(truth.loc[rows.index], rows["lower"], rows["upper"], strict=True)
+    return pd.Series([outside(*each) for each in ends], rows.index)
+
+
+@check()
+def validation_statistics(trial: Trial) -> dict[str, bool]:
+    """Miss a statistic's value in the population."""
+    table = metrics.validation_statistics(trial.y, trial.proba, **trial.given)
+    truth = population_tables(trial.outcome, trial.shift)["statistics"]
+    return misses(truth, table).to_dict()
+
+
+@check(share=0.5)
+def curves(trial: Trial) -> dict[str, float]:
+    """Miss the truth at a threshold, in a bin or on the smooth curve, on average."""
+    known = population_tables(trial.outcome, trial.shift)
+    data, cuts = (trial.y, trial.proba), known["cuts"]
+    benefit = metrics.net_benefit(*data, thresholds=cuts, **trial.given)
+    rates = metrics.reliability_table(*data, bins=cuts, **trial.given)
+    curve = smooth_reliability(check_predictions(*data, **trial.given), ClassWise(1))
+    truth = np.interp(curve.predicted, *trial.population)
+    return {
+        "net_benefit": misses(known["net_benefit"], benefit).mean(),
+        "reliability_table": misses(known["rates"], rates).mean(),
+        "smooth band": curve.share @ ((truth < curve.low) | (truth > curve.high)),
+    }
+
+
+@check(is_test=True)
+def bins(trial: Trial) -> dict[str, float]:
+    """Accuse a bin of a calibrated model, or draw it outside its band, on average."""
+    data = trial.y, trial.proba
+    table = metrics.reliability_table(*data, **trial.given)
+    rates = {"p_value": (table["p_value"] <= 0.05).mean()}
+    sample = check_predictions(*data, **trial.given)
+    utilities = {"band": ClassWise(1), "band of costs": Decision(break_even(trial))}
+    for name, utility in utilities.items():
+        drawn = reliability(sample, utility)
+        rates[name] = np.mean(list(map(outside, drawn.realized, drawn.low, drawn.high)))
+    return rates
+
+
+@check(is_test=True, share=0.5)
+def comparison(trial: Trial) -> bool:
+    """Recommend a map for a calibrated model; with no event, none can be fitted."""
+    if not trial.y.any():
+        return False
+    given = trial.given.copy()
+    maps = [TemperatureScaling(fit_intercept=True)]
+    found = compare_calibrators(
+        None,
+        trial.proba,
+        trial.y,
+        calibrators=maps,
+        cv=2,
+        classes=given.pop("labels"),
+        **given,
+    )
+    return found.recommended != "uncalibrated"
 
 
 def run(name: str, outcome: str, models: list[str], n_trials: int) -> list[tuple]:
