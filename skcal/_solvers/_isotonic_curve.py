@@ -4,13 +4,17 @@ from collections.abc import Iterable
 
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.special import expit, logit
 
-from .._data import Array
+from .._data import Array, smooth
+from ._totals import match_totals
 
 # Scores this close, relatively, differ by rounding alone.
 TIE = 1e-12
 # Interpolating between smaller scores would overflow.
 SMALLEST = 1e-200
+# The log-odds beyond its outer steps at which a strict curve has further knots.
+BEYOND = np.array([0.5, 1, 2, 4, 8])
 
 
 def isotonic_curve(
@@ -49,8 +53,27 @@ def isotonic_curve(
 
     weight, hits, score_sum = np.add.reduceat([weight, hits, score_sum], starts, axis=1)
     centre = score_sum / weight
-    # One row at the step's own score keeps small steps away from 0 and 1.
-    value = isotonic_regression((hits + centre) / (weight + 1), weights=weight + 1).x
-    first = [[0.0], [0.0]] if centre[0] > 2 * SMALLEST else [[], []]
-    last = [[1.0], [1.0]] if centre[-1] < 1 - TIE else [[], []]
-    return np.hstack([first, [centre, value], last])
+    # One row at the step's own score, less any bias, keeps small steps from 0 and 1.
+    size, n_hits = weight.sum(), hits.sum()
+    own = smooth(np.column_stack([centre, 1 - centre]).clip(0), size)
+    prior = match_totals(own, weight, np.array([n_hits, size - n_hits]))[:, 0]
+    value = isotonic_regression((hits + prior) / (weight + 1), weights=weight + 1).x
+    return _with_tails(centre, value)
+
+
+def _with_tails(centre: Array, value: Array) -> Array:
+    """Extend a curve to 0 and 1 at half its mean slope in log-odds.
+
+    Half of an outer step's rows lie beyond its centre, so a straight line to the corner
+    would predict far too much of a rare class.
+    """
+    x, y = logit(centre.clip(SMALLEST, 1 - TIE)), logit(value)
+    slope = np.clip(np.ptp(y) / (np.ptp(x) + 1), 0.02, 1) / 2
+    below = expit([x[0] - BEYOND[::-1], y[0] - slope * BEYOND[::-1]])
+    above = expit([x[-1] + BEYOND, y[-1] + slope * BEYOND])
+    parts = [np.array([centre, value])]
+    if centre[0] > 2 * SMALLEST:
+        parts = [np.array([[0], [below[1, 0] / 2]]), below, *parts]
+    if centre[-1] < 1 - TIE:
+        parts += [above[:, above[0] < 1], np.array([[1], [(1 + above[1, -1]) / 2]])]
+    return np.hstack(parts)

@@ -84,7 +84,7 @@ class Ramps(Design):
 
     def penalty_gradient(self, coef: Array, bias: Array) -> tuple[Array, Array]:
         n_curves, mean = len(coef), coef.mean(axis=0)
-        bend = -np.diff(np.diff(mean), prepend=0, append=0)
+        bend = 2 * mean - np.append(mean[0], mean[:-1]) - np.append(mean[1:], mean[-1])
         pull = (PULL_TO_ONE * mean + PULL_TO_NEIGHBOUR * bend) / n_curves
         pull = pull + PULL_TO_OTHER_CLASSES * n_curves * (coef - mean)
         return 2 * self.strength * pull, super().penalty_gradient(coef, bias)[1]

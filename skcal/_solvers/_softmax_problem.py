@@ -20,11 +20,16 @@ from sklearn.exceptions import ConvergenceWarning
 from .._data import BLOCK_ENTRIES, LARGE_ENTRIES, Array, Sample, Scores, softmax_inplace
 from ..losses import LOG_LOSS, Loss
 from ._descent import Coordinates, descend, pool, split, whiten
+from ._newton import newton
 from ._weighted_problem import WeightedProblem
 
 MAX_ITERATIONS = 2000
 # Near a bound L-BFGS-B can stall on stale curvature, which a fresh start clears.
 MAX_STARTS = 4
+# Newton's method holds a slope for every entry and parameter.
+NEWTON_PARAMETERS = 40
+NEWTON_SLOPES = 2**19
+NEWTON_STEPS = 50
 
 
 class Design(ABC):
@@ -34,6 +39,8 @@ class Design(ABC):
     ridge: Array
     # Penalty per squared bias, or None for a map without biases.
     bias_ridge: Array | None
+    # The biases that the penalty pulls toward; the parameters are relative to them.
+    bias_start: Array | float = 0.0
     lowest_coef: float | None = None
     block_entries = BLOCK_ENTRIES
 
@@ -59,6 +66,8 @@ class SoftmaxProblem(WeightedProblem):
     """Minimise a weighted loss of ``softmax(logits)`` plus the design's penalty."""
 
     exact_for: tuple[str, ...] = ("log",)
+    # Marks the rows that enter the fit.
+    counted: Array | bool = True
 
     def __init__(
         self, design: Design, sample: Sample, store: Callable[[Array, Array], None]
@@ -75,12 +84,19 @@ class SoftmaxProblem(WeightedProblem):
 
     def fit(self) -> Array:
         """Solve for the sample's own weights and log loss, and install the result."""
-        parameters = self.solve(self.sample.weight, LOG_LOSS)
+        size = self.design.ridge.size + self.n_bias
+        entries = len(self.sample) * self.sample.n_classes
+        parameters, solved = np.zeros(size), False
+        if size <= NEWTON_PARAMETERS and size * entries <= NEWTON_SLOPES:
+            parameters, self.n_iter, solved = self._newton(size)
+        if not solved:
+            parameters = self.solve(self.sample.weight, LOG_LOSS)
         self.install(parameters)
         return parameters
 
     def install(self, parameters: Array) -> None:
-        self.store(*self._split(parameters))
+        coef, bias = self._split(parameters)
+        self.store(coef, bias + self.design.bias_start)
 
     def penalty(self, parameters: Array) -> float:
         return 0.5 * float(parameters @ self._penalty_gradient(parameters))
@@ -113,8 +129,10 @@ class SoftmaxProblem(WeightedProblem):
         return float(value), gradient + penalty_gradient
 
     def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:
+        weight, size = weight * self.counted, self.design.ridge.size + self.n_bias
+        if not weight.any():
+            return np.zeros(size)
         share = weight / weight.sum()
-        size = self.design.ridge.size + self.n_bias
         parameters = np.zeros(size) if start is None else start
         # L-BFGS-B also gives up, harmlessly, once rounding hides any further gain.
         close, self.n_iter = max(100 * self._tolerance(), 1e-7), 0
@@ -141,7 +159,34 @@ class SoftmaxProblem(WeightedProblem):
 
     def is_separated(self, parameters: Array) -> bool:
         """Tell whether the true class has the majority in every row."""
-        return bool((self.row_losses(parameters, LOG_LOSS) < np.log(2) - 1e-6).all())
+        return all(
+            LOG_LOSS(self._output(logits), self.sample.y[rows]).max() < np.log(2) - 1e-6
+            for rows, _, logits in self._logit_blocks(parameters)
+        )
+
+    def _newton(self, size: int) -> tuple[Array, int, bool]:
+        """Spell the design out as a table, and solve it by Newton's method."""
+        design, y, n_coef = self.design, self.sample.y, self.design.ridge.size
+        weight, units = self.sample.weight * self.counted, np.eye(size + 1, size)
+        table = np.zeros((size + 1, self.sample.n_classes, len(y)))
+        for rows, features in self._blocks():
+            for j in (*range(n_coef), size):
+                table[j, :, rows] = design.logits(features, self._split(units[j])[0]).T
+        table[:n_coef] -= table[size]
+        table[size] += np.reshape(design.bias_start, (-1, 1))
+        table[n_coef:size] = np.eye(self.n_bias, self.sample.n_classes)[..., None]
+        table -= table[:, y, np.arange(len(y))][:, None]
+        lower = np.full(size, -np.inf)
+        if design.lowest_coef is not None:
+            lower[:n_coef] = design.lowest_coef
+        return newton(
+            table[size],
+            table[:size],
+            weight / (weight.sum() or 1),
+            np.array([self._penalty_gradient(unit) for unit in units[:size]]),
+            lower,
+            min(NEWTON_STEPS, MAX_ITERATIONS),
+        )
 
     def _output(self, logits: Array) -> Array:
         return softmax_inplace(logits.astype(np.float64))
@@ -194,6 +239,7 @@ class SoftmaxProblem(WeightedProblem):
 
     def _logit_blocks(self, parameters: Array) -> Iterator[tuple[slice, Any, Array]]:
         coef, bias = self._split(parameters.astype(self.dtype))
+        bias += self.design.bias_start
         for rows, features in self._blocks():
             logits = self.design.logits(features, coef)
             if self.n_bias:

@@ -38,11 +38,13 @@ class Temperature(NamedTuple):
 
     ``smoothing`` is the share of the uniform distribution to mix in, which is positive
     only if the scores hold exact zeros. ``bound`` names why there was no optimum.
+    ``impossible`` marks the rows whose true class has probability 0.
     """
 
     value: float
     smoothing: float
     bound: str | None
+    impossible: Array
 
 
 class _Pass(NamedTuple):
@@ -52,7 +54,7 @@ class _Pass(NamedTuple):
     mean: float
     variance: float
     skew: float
-    impossible: float
+    impossible: Array
     with_zeros: float
 
 
@@ -61,14 +63,17 @@ def tempered(
     temperature: float,
     smoothing: float,
     intercept: Array | None = None,
+    floor: float = -np.inf,
     dtype: type[np.floating] = np.float64,
 ) -> Array:
     """Return ``softmax(logits / temperature + intercept)`` mixed with the uniform."""
     logits = block.log_scores(dtype=dtype)
+    if floor > -np.inf:
+        np.maximum(logits, floor, out=logits)
     with np.errstate(over="ignore"):
         logits *= 1 / temperature
     if intercept is not None:
-        logits += intercept
+        logits += intercept.astype(dtype)
     proba = softmax_inplace(logits)
     if smoothing:
         proba *= 1 - smoothing
@@ -85,11 +90,13 @@ def fit_temperature(sample: Sample) -> Temperature:
 
 def typical_gap(sample: Sample) -> float:
     """Return the mean distance of the possible logits from their row's maximum."""
-    pilot, total = _pilot(sample, PILOT_ROWS // 10), 0.0
-    for rows in pilot.scores.blocks():
-        logits = pilot.scores.log_scores(rows, sample.scores.fit_dtype)
-        total -= pilot.weight[rows] @ logits.mean(axis=1, where=logits > IMPOSSIBLE)
-    return total / pilot.size
+    if "gap" not in sample.shared:
+        pilot, total = _pilot(sample, PILOT_ROWS // 10), 0.0
+        for rows in pilot.scores.blocks():
+            logits = pilot.scores.log_scores(rows, sample.scores.fit_dtype)
+            total -= pilot.weight[rows] @ logits.mean(axis=1, where=logits > IMPOSSIBLE)
+        sample.shared["gap"] = total / pilot.size
+    return sample.shared["gap"]
 
 
 def _pilot(sample: Sample, n_rows: int) -> Sample:
@@ -111,10 +118,10 @@ def _fit(sample: Sample) -> Temperature:
     inverse, sums, bound = _search(sample, start, lowest, dtype, last_step)
 
     # Unseen counts as half a row: zeros that never hit may yet do so.
-    misses = sums.impossible + 0.5 * sums.with_zeros / sample.size
+    misses = sample.weight @ sums.impossible + 0.5 * sums.with_zeros / sample.size
     wrong_share = 1 - 1 / sample.n_classes
     smoothing = min(1.0, misses / (wrong_share * (sample.size + 1)))
-    return Temperature(float(1 / inverse), float(smoothing), bound)
+    return Temperature(float(1 / inverse), float(smoothing), bound, sums.impossible)
 
 
 def _search(
@@ -195,7 +202,7 @@ def _sum_cumulants(sample: Sample, inverse: float, dtype: type[np.floating]) -> 
         mean=float(weight @ first),
         variance=float(weight @ (second - first**2)),
         skew=float(weight @ (third - first * (3 * second - 2 * first**2))),
-        impossible=float(sample.weight[impossible].sum()),
+        impossible=impossible,
         with_zeros=float(sample.weight[has_zero].sum()),
     )
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from .._data import Sample, check_number
 from .._solvers._linear_designs import Full
+from .._solvers._log_features import LogFeatures
 from ._linear import LinearMap
 
 MAX_DIRICHLET_CLASSES = 5000
@@ -61,7 +62,7 @@ class DirichletCalibration(LinearMap):
         self.alpha = alpha
         self.alpha_off_diagonal = alpha_off_diagonal
 
-    def _design(self, sample: Sample, ridge: float) -> Full:
+    def _design(self, sample: Sample, x: LogFeatures, ridge: float) -> Full:
         n_classes = sample.n_classes
         if n_classes > MAX_DIRICHLET_CLASSES:
             raise ValueError(
@@ -71,4 +72,4 @@ class DirichletCalibration(LinearMap):
             )
         factor = check_number("alpha_off_diagonal", self.alpha_off_diagonal, at_least=0)
         off_ridge = ridge * factor * (n_classes - 1)
-        return Full(self._log_features(sample), ridge, off_ridge, n_classes)
+        return Full(x, ridge, off_ridge, n_classes)

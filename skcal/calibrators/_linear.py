@@ -19,13 +19,12 @@ class LinearMap(BaseCalibrator):
     """What vector and matrix maps share."""
 
     alpha: float
+    offset_: Array | None = None
+    floor_ = -np.inf
 
     @abstractmethod
-    def _design(self, sample: Sample, ridge: float) -> Diagonal:
+    def _design(self, sample: Sample, x: LogFeatures, ridge: float) -> Diagonal:
         """Build the design, given the penalty on scales and biases."""
-
-    def _log_features(self, sample: Sample) -> LogFeatures:
-        return fit_log_features(sample) if self.alpha else LogFeatures()
 
     def _fit(self, sample: Sample) -> None:
         problem = self._weighted_problem(sample)
@@ -41,18 +40,21 @@ class LinearMap(BaseCalibrator):
 
     def _weighted_problem(self, sample: Sample) -> SoftmaxProblem:
         alpha = check_number("alpha", self.alpha, at_least=0)
-        design = self._design(sample, alpha * sample.n_classes / sample.size)
+        x, offset = fit_log_features(sample) if alpha else (LogFeatures(), 0.0)
+        design = self._design(sample, x, alpha * sample.n_classes / sample.size)
+        design.bias_start = offset
 
         def store(coef: Array, bias: Array) -> None:
-            self.temperature_, self.smoothing_ = design.log_features
+            self.temperature_, self.smoothing_, self.offset_, self.floor_ = x
             diagonal = coef.shape[1] == 1
             self.coef_ = 1 + coef[:, 0] if diagonal else np.eye(len(coef)) + coef
-            self.intercept_ = bias.copy()
+            self.intercept_ = bias
 
         return SoftmaxProblem(design, sample, store)
 
     def _apply(self, block: Block, features: Any) -> Tensor:
-        xp, x = block.xp, block.log_features(self.temperature_, self.smoothing_)
+        start = self.temperature_, self.smoothing_, self.offset_, self.floor_
+        xp, x = block.xp, block.log_features(*start)
         diagonal = self.coef_.ndim == 1
         logits = x * xp.constant(self.coef_) if diagonal else xp.linear(x, self.coef_)
         logits += xp.constant(self.intercept_)

@@ -59,6 +59,9 @@ class SplineScaling(BaseCalibrator):
     array([[0.2, 0.8]])
     """
 
+    offset_: Array | None = None
+    floor_ = -np.inf
+
     def __init__(
         self,
         *,
@@ -85,19 +88,21 @@ class SplineScaling(BaseCalibrator):
         n_segments = check_integer("n_segments", self.n_segments, at_least=1)
         n_curves = sample.n_classes if check_flag("per_class", self.per_class) else 1
         strength = check_number("alpha", self.alpha, above=0) / sample.size
-        log_features = fit_log_features(sample)
+        log_features, offset = fit_log_features(sample, biased=n_curves > 1)
         knots = place_knots(sample, log_features, n_segments)
 
         def store(coef: Array, bias: Array) -> None:
-            self.temperature_, self.smoothing_ = log_features
+            self.temperature_, self.smoothing_, self.offset_, self.floor_ = log_features
             self.knots_, self.slopes_ = knots, 1 + coef
-            self.intercept_ = bias.copy() if len(bias) else np.zeros(sample.n_classes)
+            self.intercept_ = bias if len(bias) else np.zeros(sample.n_classes)
 
         design = Ramps(log_features, knots, n_curves, strength)
+        design.bias_start = offset
         return SoftmaxProblem(design, sample, store)
 
     def _apply(self, block: Block, features: Any) -> Tensor:
-        xp, x = block.xp, block.log_features(self.temperature_, self.smoothing_)
+        start = self.temperature_, self.smoothing_, self.offset_, self.floor_
+        xp, x = block.xp, block.log_features(*start)
         knots, bends = self.knots_[1:], self.slopes_.copy()
         bends[:, :-1] -= self.slopes_[:, 1:]
         logits = xp.hinges(x, knots, bends)

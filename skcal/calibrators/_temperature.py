@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, Sample, Tensor, check_flag
+from .._data import Sample, Tensor, check_flag
 from .._estimator import Block
-from .._solvers._shared_scale import TemperatureProblem
-from .._solvers._temperature_search import Temperature, fit_temperature
+from .._solvers._shared_scale import Affine, TemperatureProblem, fit_affine
+from .._solvers._temperature_search import fit_temperature
 from ._base import BaseCalibrator
 
 BOUND_WARNINGS = {
@@ -61,6 +61,8 @@ class TemperatureScaling(BaseCalibrator):
     array([[0.25, 0.75]])
     """
 
+    floor_ = -np.inf
+
     def __init__(
         self,
         *,
@@ -75,23 +77,26 @@ class TemperatureScaling(BaseCalibrator):
         self.fit_intercept = fit_intercept
 
     def _fit(self, sample: Sample) -> None:
-        if not check_flag("fit_intercept", self.fit_intercept):
-            self.temperature_, self.smoothing_, self._bound = fit_temperature(sample)
-            self.intercept_ = np.zeros(sample.n_classes)
-            return
-        self._weighted_problem(sample).fit()
+        if check_flag("fit_intercept", self.fit_intercept):
+            self._keep(fit_affine(sample))
+        else:
+            value, smoothing, bound, _ = fit_temperature(sample)
+            zeros = np.zeros(sample.n_classes)
+            self._keep(Affine(value, smoothing, zeros, -np.inf, bound))
 
     def _weighted_problem(self, sample: Sample) -> TemperatureProblem:
-        def keep(temperature: Temperature, intercept: Array) -> None:
-            self.temperature_, self.smoothing_, self._bound = temperature
-            self.intercept_ = intercept
-
         biased = check_flag("fit_intercept", self.fit_intercept)
-        return TemperatureProblem(sample, biased, keep)
+        floored = biased and fit_temperature(sample).impossible.any()
+        floor = fit_affine(sample).floor if floored else -np.inf
+        return TemperatureProblem(sample, biased, self._keep, floor)
+
+    def _keep(self, fit: Affine) -> None:
+        self.temperature_, self.smoothing_, self.intercept_, self.floor_ = fit[:4]
+        self._bound = fit.bound
 
     def _apply(self, block: Block, features: Any) -> Tensor:
         intercept = self.intercept_ if np.count_nonzero(self.intercept_) else None
-        return block.tempered(self.temperature_, self.smoothing_, intercept)
+        return block.tempered(self.temperature_, self.smoothing_, intercept, self.floor_)
 
     def _warn_of_bounds(self) -> None:
         if self._bound is not None:

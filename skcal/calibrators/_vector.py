@@ -4,6 +4,7 @@ from typing import Any
 
 from .._data import Sample
 from .._solvers._linear_designs import Diagonal
+from .._solvers._log_features import LogFeatures
 from ._linear import LinearMap
 
 
@@ -53,5 +54,5 @@ class VectorScaling(LinearMap):
         )
         self.alpha = alpha
 
-    def _design(self, sample: Sample, ridge: float) -> Diagonal:
-        return Diagonal(self._log_features(sample), ridge, sample.n_classes)
+    def _design(self, sample: Sample, x: LogFeatures, ridge: float) -> Diagonal:
+        return Diagonal(x, ridge, sample.n_classes)

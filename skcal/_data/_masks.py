@@ -1,0 +1,53 @@
+"""Telling classes that are ruled out from probabilities that happen to be 0."""
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ._sample import Sample
+
+# Finite logits this low, or near the level of masks, suggest that zeros underflowed.
+NEAR_UNDERFLOW = -80.0
+N_LOWEST = 20
+INSPECTED_ENTRIES = 2**15
+
+
+def zeros_are_masks(sample: Sample) -> bool:
+    """Tell whether a class of probability 0 should stay impossible.
+
+    It should not if a label says otherwise, or if the zero may be a count of no votes,
+    a rounding or an underflow. Those do come true, however few rows have shown it.
+    """
+    if sample.n_classes == 2:
+        return False
+    step = 1 + len(sample) * sample.n_classes // INSPECTED_ENTRIES
+    scores = sample.scores.take(slice(None, None, step))
+    logits = scores.log_scores()
+    possible = logits > -1e30
+    lowest = logits.min(where=possible, initial=0)
+    if scores.is_logits and abs(logsumexp(scores.raw_logits()[:8], axis=1)).max() > 0.02:
+        # Logits that are not the logarithms of probabilities are masked on purpose.
+        deliberate = lowest > scores.impossible / 2
+    else:
+        deliberate = (
+            not possible.all()
+            and lowest > NEAR_UNDERFLOW
+            and possible.sum(axis=1).min() > 1
+            and not _on_a_grid(scores.proba())
+        )
+    return bool(deliberate) and not _zero_came_true(sample)
+
+
+def _on_a_grid(proba: np.ndarray) -> bool:
+    """Tell whether the smallest probabilities of distinct rows repeat, as votes do."""
+    distinct = np.unique(proba, axis=0)
+    smallest = np.sort(distinct[distinct > 0])[:N_LOWEST]
+    return len(smallest) < N_LOWEST or (np.diff(np.log(smallest)) < 1e-9).any()
+
+
+def _zero_came_true(sample: Sample) -> bool:
+    scores = sample.scores
+    at_label = np.empty(len(sample))
+    for rows in scores.blocks():
+        logits = scores.log_scores(rows, scores.fit_dtype)
+        at_label[rows] = logits[np.arange(len(logits)), sample.y[rows]]
+    return bool(at_label.min() <= -1e30)
