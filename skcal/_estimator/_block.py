@@ -56,10 +56,20 @@ class Block:
         return self._logits
 
     def tempered(
-        self, temperature: float, smoothing: float = 0.0, intercept: Array | None = None
+        self,
+        temperature: float,
+        smoothing: float = 0.0,
+        intercept: Array | None = None,
+        floor: float = -np.inf,
     ) -> Tensor:
-        """Return ``softmax(logits / temperature + intercept)`` mixed with uniform."""
-        logits = self.logits() * float(1 / temperature)
+        """Return ``softmax(logits / temperature + intercept)`` mixed with uniform.
+
+        Logits further than ``floor`` below their row's largest are first raised to it.
+        """
+        logits = self.logits()
+        if floor > -np.inf:
+            logits = self.xp.at_least(logits - self.xp.row_max(logits), floor)
+        logits = logits * float(1 / temperature)
         if intercept is not None:
             logits += self.xp.constant(intercept)
         proba = self.xp.softmax(logits)
@@ -68,13 +78,28 @@ class Block:
             proba += float(smoothing / self.n_classes)
         return proba
 
-    def log_features(self, temperature: float, smoothing: float) -> Tensor:
+    def rescaled(self, temperature: float, offset: Array | None) -> Tensor:
+        """Return the probabilities after a temperature and offsets, if there are any."""
+        if temperature == 1 and offset is None:
+            return self.proba()
+        return self.tempered(temperature, 0.0, offset)
+
+    def log_features(
+        self, temperature: float, smoothing: float, offset: Array | None, floor: float
+    ) -> Tensor:
         """Return the logarithm of ``tempered``, which is always finite."""
-        if (key := (temperature, smoothing)) not in self._shared:
-            proba = self.tempered(temperature, smoothing)
+        key = temperature, smoothing, offset is None or offset.tobytes(), floor
+        if key not in self._shared:
+            proba = self.tempered(temperature, smoothing, offset, floor)
             positive = proba if smoothing else self.xp.at_least(proba, PROBA_FLOOR)
             self._shared[key] = self.xp.log(positive)
         return self._shared[key]
+
+    def masked(self, mapped: Tensor) -> Tensor:
+        """Take from a map's output the mass of the classes that the scores rule out."""
+        possible = self.logits() > -1e30
+        kept = self.xp.times(self.xp.at_least(mapped, PROBA_FLOOR), possible)
+        return self.xp.normalised(kept)
 
     def output(self, fitted: Any, features: Any = None) -> Tensor:
         """Return the probabilities that a nested map gives, which may hold zeros."""

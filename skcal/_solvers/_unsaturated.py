@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._data import Array, Sample
+from .._data import Array, Sample, Scores
 from ._log_features import fit_start
-from ._temperature_search import IMPOSSIBLE
+from ._temperature_search import IMPOSSIBLE, tempered
 
 # A lead of the top class beyond these leaves a probability few digits to differ in.
 WIDEST_LEAD = 25.0
@@ -15,8 +15,18 @@ REACH = 8.0
 
 def unsaturated(
     sample: Sample, biased: bool, widest: float = WIDEST_LEAD
-) -> tuple[float, Array | None]:
-    """Return a temperature and offsets, which change nothing on an ordinary scale."""
+) -> tuple[float, Array | None, Scores]:
+    """Return a temperature, offsets if ``biased``, and the scores after them.
+
+    Probabilities, and logits on an ordinary scale, stay as they are.
+    """
+    temperature, offset = _rescaling(sample, biased, widest)
+    if temperature == 1 and offset is None:
+        return 1.0, None, sample.scores
+    return temperature, offset, Scores(tempered(sample.scores, temperature, 0, offset))
+
+
+def _rescaling(sample: Sample, biased: bool, widest: float) -> tuple[float, Array | None]:
     scores = sample.scores
     if not scores.is_logits:
         return 1.0, None

@@ -1,5 +1,6 @@
 """Histogram binning."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,11 +22,15 @@ from .._data import (
     sortable_rows,
 )
 from .._estimator import Block
+from .._solvers._totals import match_totals
+from .._solvers._unsaturated import unsaturated
 from .._solvers._weighted_problem import WeightedProblem
 from ..losses import LOG_LOSS, Loss
 from ._base import BaseCalibrator
 
 MAX_TABLE_ENTRIES = 10**8
+# The lead of the top logit beyond which each kind of cell stops telling rows apart.
+WIDEST_LEAD = {"quantile": 25.0, "uniform": 100.0, "distinct": 13.0}
 
 
 class HistogramBinning(BaseCalibrator):
@@ -45,8 +50,9 @@ class HistogramBinning(BaseCalibrator):
         probabilities (to six decimals).
     alpha : float, default=1.0
         Keeps labels that a cell never saw possible: in a cell of ``n`` rows, no
-        probability falls below ``alpha / (n + alpha)`` times its mean input. Up to 1,
-        a cell that saw every label predicts its exact frequencies.
+        probability falls below ``alpha / (n + alpha)`` times its mean input, with
+        the inputs rescaled to the labels' totals. Up to 1, a cell that saw every label
+        predicts its exact frequencies.
     input_type, classes, weight_type
         How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
@@ -58,6 +64,9 @@ class HistogramBinning(BaseCalibrator):
         The sorted integer code of each cell that had rows.
     cell_proba_ : ndarray of shape (n_cells, n_classes)
         The prediction of each of those cells.
+    temperature_, offset_ : float, and ndarray or None
+        Logits too wide or narrow for a softmax to keep their order are first mapped to
+        ``softmax(logits / temperature_ + offset_)``. Otherwise these are 1 and None.
     sample_size_ : float
         The total weight of the calibration rows.
     classes_ : ndarray of shape (n_classes,)
@@ -74,6 +83,8 @@ class HistogramBinning(BaseCalibrator):
     """
 
     cell_proba_: Array
+    temperature_ = 1.0
+    offset_: Array | None = None
 
     def __init__(
         self,
@@ -99,8 +110,10 @@ class HistogramBinning(BaseCalibrator):
     def _weighted_problem(self, sample: Sample) -> WeightedProblem:
         n_bins = check_integer("n_bins", self.n_bins, at_least=1)
         alpha = check_number("alpha", self.alpha, at_least=0)
-        check_option("strategy", self.strategy, ("quantile", "uniform", "distinct"))
-        scores = sample.scores
+        check_option("strategy", self.strategy, list(WIDEST_LEAD))
+        widest = WIDEST_LEAD[self.strategy]
+        self.temperature_, self.offset_, scores = unsaturated(sample, True, widest)
+        sample = replace(sample, scores=scores)
         self.bin_edges_: Array | None = None
         if self.strategy == "uniform":
             # A score that sits on an edge must not change bins with its rounding.
@@ -140,7 +153,7 @@ class HistogramBinning(BaseCalibrator):
         return codes
 
     def _apply(self, block: Block, features: Any) -> Tensor:
-        xp, proba = block.xp, block.proba()
+        xp, proba = block.xp, block.rescaled(self.temperature_, self.offset_)
         cell = xp.find_rows(self.cells_, self._codes(xp, proba))
         return xp.where_rows(
             cell[:, None] < 0,
@@ -166,7 +179,9 @@ class _CellProblem(WeightedProblem):
             weighted = sample.scores.proba(rows) * sample.weight[rows, None]
             np.add.at(inputs, cell[rows], weighted)
         size = self.pooled.sum(axis=1, keepdims=True)
-        self.floor = smooth(normalised(inputs), sample.size) * alpha / (size + alpha)
+        inputs = smooth(normalised(inputs), sample.size)
+        inputs = match_totals(inputs, size.ravel(), self.pooled.sum(axis=0))
+        self.floor = inputs * alpha / (size + alpha)
 
     def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:
         counts = self._counts(weight)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Sample, Tensor, check_flag
+from .._data import Array, Sample, Tensor, check_flag
 from .._estimator import Block
 from .._solvers._isotonic_curve import SMALLEST, isotonic_curve
+from .._solvers._unsaturated import unsaturated
 from ._base import BaseCalibrator
 
 
@@ -32,6 +33,9 @@ class IsotonicCalibration(BaseCalibrator):
     ----------
     curves_ : list of ndarray of shape (2, n_knots)
         The scores and values between which each curve is linear.
+    temperature_, offset_ : float, and ndarray or None
+        Logits too wide or narrow for a softmax to keep their order are first mapped to
+        ``softmax(logits / temperature_ + offset_)``. Otherwise these are 1 and None.
 
     Examples
     --------
@@ -41,6 +45,11 @@ class IsotonicCalibration(BaseCalibrator):
     array([[0.5, 0.5],
            [0.5, 0.5]])
     """
+
+    temperature_ = 1.0
+    offset_: Array | None = None
+    # The rows' worth of the scores themselves that keeps a strict curve increasing.
+    _own_rows = 1.0
 
     def __init__(
         self,
@@ -59,9 +68,11 @@ class IsotonicCalibration(BaseCalibrator):
 
     def _fit(self, sample: Sample) -> None:
         strict = check_flag("strict", self.strict)
-        proba, y, weight = sample.scores.proba(), sample.y, sample.weight
+        per_class = check_flag("per_class", self.per_class)
+        self.temperature_, self.offset_, scores = unsaturated(sample, per_class)
+        proba, y, weight = scores.proba(), sample.y, sample.weight
         hit_scores = proba[np.arange(len(y)), y]
-        if check_flag("per_class", self.per_class):
+        if per_class:
             self.curves_ = [
                 isotonic_curve(
                     hit_scores[y == c], weight[y == c], [(proba[:, c], weight)], strict
@@ -74,7 +85,7 @@ class IsotonicCalibration(BaseCalibrator):
                 for rows in sample.scores.blocks(2**20)
             )
             self.curves_ = [isotonic_curve(hit_scores, weight, entries, strict)]
-        self._size, self._strict = sample.size, strict
+        self._size, self._strict, self._own_rows = sample.size, strict, 0.01
 
     def _block_entries(self) -> int:
         # Each curve costs one call per block, whatever the block's height.
@@ -82,12 +93,11 @@ class IsotonicCalibration(BaseCalibrator):
 
     def _apply(self, block: Block, features: Any) -> Tensor:
         xp, size = block.xp, float(self._size)
-        proba = xp.at_least(block.proba(), SMALLEST)
+        proba = xp.at_least(block.rescaled(self.temperature_, self.offset_), SMALLEST)
         mapped = xp.interp(proba, self.curves_)
         uniform = 1 / (size * block.n_classes)
         if self._strict:
-            # One row's worth of the scores themselves keeps the curve increasing.
-            mapped += proba / size
-            uniform *= 1 + 1 / size
+            mapped += proba * (self._own_rows / size)
+            uniform *= 1 + self._own_rows / size
         mapped += uniform
         return xp.normalised(mapped)
