@@ -2,27 +2,35 @@
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import softmax
 
 from .._data import Array
 
-# Imaginary rows that only one candidate predicts. They keep a small sample from putting
-# all its weight on a lucky candidate, and they make the best blend unique.
-PRIOR_ROWS_UNCHANGED = 1.0
-PRIOR_ROWS_OTHER = 0.3
+# Imaginary rows, each of which only one candidate predicts. They keep a small sample
+# from putting all its weight on a lucky candidate.
+PRIOR_ROWS = 2.0
+# A candidate's share of them falls by this rate with each nat that it loses.
+PRIOR_DECAY = 0.25
 # A candidate below this share of the heaviest costs more time than it gains.
 LEAST_SHARE = 0.05
 LEAST_WEIGHT = 1e-3
 # The summed held-out gain, in nats, that luck alone gives a few candidates.
 LUCKY_GAIN = 2.0
+MOST_DOUBT = 0.6
 
 
-def blend_weights(likelihood: Array, weight: Array, unchanged: Array) -> Array:
+def blend_weights(
+    likelihood: Array, weight: Array, unchanged: Array, trust: Array | float = 1.0
+) -> Array:
     """Return convex weights for the columns of held-out true-class probabilities.
 
     ``unchanged`` marks the candidates that leave the scores as they are. The blend
-    falls back on them as far as its gain over them could be luck.
+    falls back on them as far as its gain over them could be luck. ``trust`` is
+    how likely each candidate seems beforehand, relatively.
     """
-    prior = np.where(unchanged, PRIOR_ROWS_UNCHANGED, PRIOR_ROWS_OTHER)
+    merit = np.log(trust) + PRIOR_DECAY * (weight @ np.log(likelihood))
+    # A little of every candidate makes the best blend unique.
+    prior = PRIOR_ROWS * softmax(merit) + 0.01
     blend = likeliest_blend(likelihood, weight, prior)
     # The unchanged scores cost no time, and even a little of them bounds the harm.
     blend[~unchanged & (blend < LEAST_SHARE * blend.max())] = 0
@@ -30,7 +38,7 @@ def blend_weights(likelihood: Array, weight: Array, unchanged: Array) -> Array:
     if unchanged.any():
         fallback = unchanged / unchanged.sum()
         gain = weight @ np.log((likelihood @ blend) / (likelihood @ fallback))
-        doubt = np.exp(-max(gain, 0) / LUCKY_GAIN)
+        doubt = MOST_DOUBT * np.exp(-max(gain, 0) / LUCKY_GAIN)
         blend += doubt * (fallback - blend)
     blend[blend < LEAST_WEIGHT] = 0
     return blend / blend.sum()

@@ -56,6 +56,8 @@ class Full(Diagonal):
         )
 
     def logits(self, features: Array, coef: Array) -> Array:
+        if not coef.any():
+            return features.copy(order="K")
         by_column = features.shape[1] < NARROW
         logits = (
             _product(features, coef.T) if by_column else _product(coef, features.T).T

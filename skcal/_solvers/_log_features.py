@@ -12,12 +12,12 @@ from scipy.special import gammaln
 from .._data import PROBA_FLOOR, Array, Sample, Scores
 from ._shared_scale import fit_affine
 from ._temperature_search import fit_temperature, tempered
+from ._totals import missed_and_wasted
 
 # With more classes than this, the biases are many enough to tell their own spread.
 FEW_CLASSES = 12
 # The inverse variances of the biases that are tried; the last stands for no bias.
 PRECISIONS = np.geomspace(0.1, 1e4, 26)[:, None]
-K = 1.0
 # Offsets further apart than this must come before the smoothing, or it hides the scores.
 WIDEST_LATE_OFFSET = 3.0
 
@@ -73,7 +73,7 @@ def _shrunk(sample: Sample, plain: LogFeatures) -> LogFeatures:
     affine = fit_affine(sample)
     free = LogFeatures(*affine[:4])
     gain = _summed_loss(sample, plain) - _summed_loss(sample, free)
-    luck = K * (sample.n_classes - 1) / 2
+    luck = (sample.n_classes - 1) / 2
     if gain <= luck or affine.bound == "separable":
         return plain
     if free.floor > -np.inf:
@@ -89,14 +89,12 @@ def _pooled(sample: Sample, plain: LogFeatures) -> LogFeatures:
     The first is taken for a Poisson count around the second times a gamma factor, whose
     likeliest spread sets how far the ratios shrink toward 1.
     """
-    n_classes, scores = sample.n_classes, sample.scores
-    wasted, own = np.zeros(n_classes), np.empty(len(sample))
-    for rows in scores.blocks():
-        proba = tempered(scores.take(rows), *plain, dtype=scores.fit_dtype)
-        truth = np.arange(len(proba)), sample.y[rows]
-        own[rows], proba[truth] = proba[truth], 0
-        wasted += sample.weight[rows].astype(proba.dtype) @ proba
-    missed = np.bincount(sample.y, sample.weight * (1 - own), n_classes)
+    scores = sample.scores
+    blocks = (
+        (rows, tempered(scores.take(rows), *plain, dtype=scores.fit_dtype))
+        for rows in scores.blocks()
+    )
+    missed, wasted = missed_and_wasted(sample, blocks)
     a = PRECISIONS
     terms = gammaln(missed + a) - gammaln(a) + a * np.log(a)
     best = (terms - (missed + a) * np.log(wasted + a)).sum(axis=1).argmax()

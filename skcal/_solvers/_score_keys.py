@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._data import SCORE_RESOLUTION, Array, Sample, grid_codes
+from .._data import SCORE_RESOLUTION, Array, Sample, grid_codes, row_sums
 from ..losses import LOG_LOSS
 from ._temperature_search import fit_temperature, tempered
 
@@ -10,12 +10,13 @@ from ._temperature_search import fit_temperature, tempered
 def score_keys(sample: Sample) -> tuple[Array, Array]:
     """Rank rows by confidence; scores that differ by rounding or scale alone tie."""
     temperature = fit_temperature(sample).value
-    direction = np.sin(np.arange(1, sample.n_classes + 1))
+    dtype = sample.scores.fit_dtype
+    direction = np.sin(np.arange(1, sample.n_classes + 1), dtype=dtype)
     # The first key ignores the order of the classes, and the second does not.
     confidence, fingerprint = np.empty((2, len(sample)))
     for rows in sample.scores.blocks():
-        root = np.sqrt(tempered(sample.scores.take(rows), temperature, smoothing=0))
-        confidence[rows], fingerprint[rows] = root.sum(axis=1), root @ direction
+        root = np.sqrt(tempered(sample.scores.take(rows), temperature, 0, dtype=dtype))
+        confidence[rows], fingerprint[rows] = row_sums(root), row_sums(root * direction)
     rank = _tie_ranks(confidence) * len(sample) + _tie_ranks(fingerprint)
     return rank, rank
 

@@ -1,14 +1,16 @@
 """One temperature for all classes, with or without biases, as a softmax regression."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from .._data import Array, Sample, Scores
+from .._data import Array, Sample, Scores, softmax_inplace
 from ..losses import LOG_LOSS
-from ._softmax_problem import Design, SoftmaxProblem
+from ._softmax_problem import NEWTON_PARAMETERS, Design, SoftmaxProblem
 from ._temperature_search import FLATTEST, IMPOSSIBLE, fit_temperature, typical_gap
+from ._totals import missed_and_wasted
 
 # Zeros are read as a logit this many times as low as the lowest other one.
 BELOW_LOWEST = 1.25
@@ -118,6 +120,20 @@ class TemperatureProblem(SoftmaxProblem):
         self.design.hold(1 / self.sample.size)
         self.bound = "separable"
         return super().fit()
+
+    def _start(self, weight: Array) -> Array:
+        """Match the classes' totals roughly: L-BFGS-B is slow on far, rare classes."""
+        parameters = super()._start(weight)
+        if self.n_bias > NEWTON_PARAMETERS:
+            sample = replace(self.sample, weight=weight)
+            prior = np.where(self.design.present, 0.02, 2)
+            for _ in range(2):
+                blocks = self._logit_blocks(parameters)
+                missed, wasted = missed_and_wasted(
+                    sample, ((rows, softmax_inplace(x)) for rows, _, x in blocks)
+                )
+                parameters[1:] += np.log((missed + prior) / (wasted + prior))
+        return parameters
 
     def _output(self, logits: Array) -> Array:
         proba = super()._output(logits)

@@ -133,7 +133,7 @@ class SoftmaxProblem(WeightedProblem):
         if not weight.any():
             return np.zeros(size)
         share = weight / weight.sum()
-        parameters = np.zeros(size) if start is None else start
+        parameters = self._start(share * self.sample.size) if start is None else start
         # L-BFGS-B also gives up, harmlessly, once rounding hides any further gain.
         close, self.n_iter = max(100 * self._tolerance(), 1e-7), 0
         for _ in range(MAX_STARTS):
@@ -163,6 +163,9 @@ class SoftmaxProblem(WeightedProblem):
             LOG_LOSS(self._output(logits), self.sample.y[rows]).max() < np.log(2) - 1e-6
             for rows, _, logits in self._logit_blocks(parameters)
         )
+
+    def _start(self, weight: Array) -> Array:
+        return np.zeros(self.design.ridge.size + self.n_bias)
 
     def _newton(self, size: int) -> tuple[Array, int, bool]:
         """Spell the design out as a table, and solve it by Newton's method."""
@@ -194,7 +197,9 @@ class SoftmaxProblem(WeightedProblem):
     def _tolerance(self) -> float:
         """Return the loss to leave ungained: far below sampling error at any size."""
         if self.design.ridge.size > 100_000:
-            return 1e-5
+            return 2e-4
+        if self.n_bias >= 500 and self.dtype is np.float32:
+            return 5e-5
         if len(self.sample) * self.sample.n_classes > LARGE_ENTRIES:
             return 1e-7 if self.dtype is np.float32 else 1e-9
         return 1e-17 if self.sample.size * self.sample.n_classes < 2e4 else 1e-11

@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._data import (
     LARGE_ENTRIES,
+    NARROW,
     Array,
     Sample,
     Scores,
@@ -111,11 +112,12 @@ def _fit(sample: Sample) -> Temperature:
     gap = typical_gap(sample) or 1.0
     lowest = min(1.0, FLATTEST / gap)
     start = min(max(1.0, 0.5 / gap), 30 / gap)
-    if (pilot := _pilot(sample, PILOT_ROWS)) is not sample:
-        start = _search(pilot, start, lowest, dtype, last_step=0.2)[0]
     # The error left by a third-order step is about the cube of its length.
-    last_step = 0.04 if dtype is np.float32 else 1e-5
-    inverse, sums, bound = _search(sample, start, lowest, dtype, last_step)
+    last_step, guide = 0.04 if dtype is np.float32 else 1e-5, None
+    if (pilot := _pilot(sample, PILOT_ROWS)) is not sample:
+        start, sums, bound = _search(pilot, start, lowest, dtype, last_step=0.2)
+        guide = sums if bound is None and sums.observed and sums.variance else None
+    inverse, sums, bound = _search(sample, start, lowest, dtype, last_step, guide)
 
     # Unseen counts as half a row: zeros that never hit may yet do so.
     misses = sample.weight @ sums.impossible + 0.5 * sums.with_zeros / sample.size
@@ -130,10 +132,11 @@ def _search(
     lowest: float,
     dtype: type[np.floating],
     last_step: float,
+    guide: _Pass | None = None,
 ) -> tuple[float, _Pass, str | None]:
     """Take Halley steps on the inverse temperature, inside a shrinking bracket."""
-    sums = _sum_cumulants(sample, inverse, dtype)
-    separable = sums.observed == 0
+    sums = _sum_cumulants(sample, inverse, dtype, guide)
+    separable = guide is None and sums.observed == 0
     # With no mistake the optimum is infinite; act as if half a row were one.
     stand_in = 0.5 * _mean_runner_up(sample) if separable else 0.0
     if separable and stand_in == 0:
@@ -151,7 +154,7 @@ def _search(
             break
         if not low < inverse < high:
             inverse = math.sqrt(low * high)
-        sums = _sum_cumulants(sample, inverse, dtype)
+        sums = _sum_cumulants(sample, inverse, dtype, guide)
     else:
         warnings.warn(
             f"The temperature did not converge in {MAX_PASSES} passes. Check the "
@@ -173,12 +176,21 @@ def _relative_step(slope: float, variance: float, skew: float) -> float:
     return min(max(newton / min(max(correction, 0.5), 2.0), shrink), grow)
 
 
-def _sum_cumulants(sample: Sample, inverse: float, dtype: type[np.floating]) -> _Pass:
-    moments = np.empty((4, len(sample)), dtype)
+def _sum_cumulants(
+    sample: Sample, inverse: float, dtype: type[np.floating], guide: _Pass | None
+) -> _Pass:
+    """Pass over the rows; ``guide`` is a pass over a part that was not separable."""
+    scores, moments = sample.scores, np.zeros((4, len(sample)), dtype)
     observed = np.empty(len(sample))
     has_zero = np.zeros(len(sample), dtype=bool)
-    for rows in sample.scores.blocks():
-        t = sample.scores.log_scores(rows, dtype)
+    # The top probability is at least 1 / C, so its power cannot vanish here.
+    near_zero = not scores.is_logits and inverse * math.log(sample.n_classes) < 15
+    for rows in scores.blocks():
+        if guide and near_zero and sample.n_classes >= NARROW:
+            with np.errstate(divide="ignore"):
+                t = np.log(scores.proba(rows, widen=False), dtype=dtype)
+        else:
+            t = scores.log_scores(rows, dtype)
         observed[rows] = t[np.arange(len(t)), sample.y[rows]]
         least = float(t.min())
         if least <= IMPOSSIBLE:
@@ -187,21 +199,25 @@ def _sum_cumulants(sample: Sample, inverse: float, dtype: type[np.floating]) -> 
             np.maximum(t, NEGLIGIBLE / inverse, out=t)
         t *= dtype(inverse)
         mass = np.exp(t)
-        moments[0, rows], moments[1, rows] = row_sums(mass), row_dots(mass, t)
+        moments[0, rows] = row_sums(mass)
         mass *= t
-        moments[2, rows] = row_dots(mass, t)
-        mass *= t
-        moments[3, rows] = row_dots(mass, t)
+        moments[1, rows], moments[2, rows] = row_sums(mass), row_dots(mass, t)
+        if guide is None:
+            mass *= t
+            moments[3, rows] = row_dots(mass, t)
 
     # A row whose true class has probability 0 says nothing about the temperature.
     impossible = observed <= IMPOSSIBLE
     weight = np.where(impossible, 0, sample.weight)
     first, second, third = moments[1:] / moments[0].astype(np.float64)
+    variance = float(weight @ (second - first**2))
+    skew = float(weight @ (third - first * (3 * second - 2 * first**2)))
     return _Pass(
         observed=inverse * float(weight @ np.where(impossible, 0, observed)),
         mean=float(weight @ first),
-        variance=float(weight @ (second - first**2)),
-        skew=float(weight @ (third - first * (3 * second - 2 * first**2))),
+        variance=variance,
+        # The skew only corrects the step, so the guide's is near enough.
+        skew=variance * guide.skew / guide.variance if guide else skew,
         impossible=impossible,
         with_zeros=float(sample.weight[has_zero].sum()),
     )

@@ -1,8 +1,10 @@
-"""Predictions rescaled to the labels' totals, as a prior for cells of few rows."""
+"""Comparing and matching the predicted and the observed total of each class."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
-from .._data import Array, normalised
+from .._data import Array, Sample, normalised
 
 N_ROUNDS = 20
 
@@ -14,3 +16,19 @@ def match_totals(proba: Array, weight: Array, totals: Array) -> Array:
         ratio = (totals + 0.5) / ((weight / (proba @ ratio)) @ proba)
         ratio /= ratio.max()
     return normalised(proba * ratio)
+
+
+def missed_and_wasted(
+    sample: Sample, blocks: Iterable[tuple[slice, Array]]
+) -> tuple[Array, Array]:
+    """Return the mass that each class lacks on its own rows, and has on the others.
+
+    The logarithm of their ratio is about the bias that the class needs. ``blocks``
+    yields rows with their probabilities, which are overwritten.
+    """
+    wasted, own = np.zeros(sample.n_classes), np.empty(len(sample))
+    for rows, proba in blocks:
+        truth = np.arange(len(proba)), sample.y[rows]
+        own[rows], proba[truth] = proba[truth], 0
+        wasted += np.einsum("i,ij->j", sample.weight[rows].astype(proba.dtype), proba)
+    return np.bincount(sample.y, sample.weight * (1 - own), len(wasted)), wasted

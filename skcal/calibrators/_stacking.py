@@ -1,7 +1,10 @@
 """A convex blend of maps, weighted by out-of-fold log loss."""
 
+from collections.abc import Callable
+from copy import copy
 from functools import partial
 from itertools import count
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,9 +14,16 @@ from .._data import PROBA_FLOOR, Array, Sample, Scores, Tensor, smooth
 from .._estimator import Block, fit_nested, predict_nested, run_parallel
 from .._folds import Split, share_rows
 from .._solvers._blend import blend_weights
+from .._solvers._condensed import condensed
 from .._solvers._score_keys import score_keys
+from .._solvers._shared_scale import lowest_logit
 from ._base import BaseCalibrator, check_maps
-from ._candidates import PASSTHROUGH, default_candidates
+from ._candidates import PASSTHROUGH, default_candidates, keeps_order, monotone_candidates, trust
+from ._temperature import TemperatureScaling
+
+HELD_OUT_ENTRIES = 2**19
+# The rows' worth of weight that keeps a monotone blend of two classes free of ties.
+TIE_BREAKING_ROWS = 1e-3
 
 
 class StackedCalibration(BaseCalibrator):
@@ -31,7 +41,13 @@ class StackedCalibration(BaseCalibrator):
     cv : int, splitter or iterable of splits, default=None
         An integer assigns folds by the rows' contents, so that their order does not
         matter and weights equal repeated rows. None is 5 such folds, 3 above 2,000
-        rows, and one of the 3 above 20,000. Folds keep ``groups`` whole.
+        rows, and one of the 3 for more than two classes and over
+        20,000 rows or 16 million scores. Folds keep ``groups`` whole.
+    monotone : bool, default=False
+        Whether to keep the ranking: the order of the rows for two classes, and so the
+        ROC AUC, and each row's top class for more, and so the accuracy. Given
+        ``calibrators`` must then be temperatures, splines, strict isotonic curves or
+        chains of them, with nothing per class unless there are two.
     n_jobs : int, default=None
         Workers for the folds and candidates. The result does not depend on it.
     verbose : bool, default=False
@@ -59,6 +75,7 @@ class StackedCalibration(BaseCalibrator):
         *,
         calibrators: Any = None,
         cv: Any = None,
+        monotone: bool = False,
         n_jobs: int | None = None,
         verbose: bool = False,
         input_type: str = "proba",
@@ -70,6 +87,7 @@ class StackedCalibration(BaseCalibrator):
         )
         self.calibrators = calibrators
         self.cv = cv
+        self.monotone = monotone
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -79,29 +97,56 @@ class StackedCalibration(BaseCalibrator):
         return check_maps("calibrators", self.calibrators, also=PASSTHROUGH)
 
     def _fit(self, sample: Sample) -> None:
-        self._nested_maps()
-        given = self.calibrators
-        candidates = default_candidates(sample) if given is None else list(given)
+        candidates = self._candidates(sample)
+        # A map of the user's may read more of a row than its score.
+        pooled = condensed if self.calibrators is None else lambda rows: rows
+        if sample.groups is None and isinstance(self.cv, Integral | None):
+            sample, pooled = pooled(sample), lambda rows: rows
         folds = self._folds(sample)
         # Candidates share work within a task, so only spare workers split them up.
         spare = effective_n_jobs(self.n_jobs) > len(folds) + 1
         teams = [[each] for each in candidates] if spare else [candidates]
-        tasks = [(team, sample, *fold) for team in teams for fold in folds]
+        tasks = [(team, sample, *fold, pooled) for team in teams for fold in folds]
         parts = run_parallel(_held_out, tasks, self.n_jobs, self.verbose, "Folds")
         # With a single distinct row there is no fold, and the prior decides.
-        weight = np.concatenate([[], *(test[test > 0] for _, test in folds)])
+        weight = np.concatenate([[], *(each for _, each in parts[: len(folds)])])
+        columns = [each for each, _ in parts]
         likelihood = np.hstack(
             [
-                np.vstack([np.empty((0, len(team))), *parts[n : n + len(folds)]])
+                np.vstack([np.empty((0, len(team))), *columns[n : n + len(folds)]])
                 for team, n in zip(teams, count(0, len(folds)))
             ]
         )
         unchanged = np.array([each == PASSTHROUGH for each in candidates])
-        weights = blend_weights(likelihood, weight, unchanged)
+        trusted = np.array([trust(each) for each in candidates])
+        weights = blend_weights(likelihood, weight, unchanged, trusted)
 
-        kept = np.flatnonzero(weights)
-        self.calibrators_ = [_fit_candidate(candidates[k], sample) for k in kept]
+        kept, whole = np.flatnonzero(weights), pooled(sample)
+        self.calibrators_ = [_fit_candidate(candidates[k], whole) for k in kept]
         self.weights_, self._size = weights[kept], sample.size
+        if self.monotone and sample.n_classes == 2:
+            self._break_ties(whole)
+
+    def _candidates(self, sample: Sample) -> list[Any]:
+        monotone, given = check_flag("monotone", self.monotone), self._nested_maps()
+        if self.calibrators is None:
+            return (monotone_candidates if monotone else default_candidates)(sample)
+        for each in given if monotone else ():
+            if not keeps_order(each, binary=sample.n_classes == 2):
+                raise ValueError(
+                    f"monotone=True, but {each!r} can change the ranking of "
+                    f"{sample.n_classes} classes' scores. Remove it from calibrators, "
+                    "or leave calibrators=None."
+                )
+        return list(self.calibrators)
+
+    def _break_ties(self, sample: Sample) -> None:
+        """Add a trace of a nearly straight curve: the others round their tails flat."""
+        straight = copy(fit_nested(TemperatureScaling(), sample))
+        straight.temperature_ = -lowest_logit(sample.scores) or 1.0
+        straight.smoothing_, share = 0.0, TIE_BREAKING_ROWS / sample.size
+        self.calibrators_.append(straight)
+        self.weights_ = np.append((1 - share) * self.weights_, share)
 
     def _block_entries(self) -> int:
         maps = [each for each in self.calibrators_ if each != PASSTHROUGH]
@@ -122,7 +167,9 @@ class StackedCalibration(BaseCalibrator):
         if self.cv is not None:
             return share_rows(sample, self.cv, keys)
         folds = share_rows(sample, 5 if n_rows <= 2000 else 3, keys)
-        return folds if n_rows <= 20_000 or sample.groups is not None else folds[:1]
+        large = n_rows > 20_000 or n_rows * sample.n_classes > 2**24
+        one = large and sample.n_classes > 2 and sample.groups is None
+        return folds[:1] if one else folds
 
 
 def _fit_candidate(candidate: Any, sample: Sample) -> Any:
@@ -143,13 +190,20 @@ def _predict_candidate(
 
 
 def _held_out(
-    candidates: list[Any], sample: Sample, train_weight: Array, test_weight: Array
-) -> Array:
-    """Return each candidate's probability of each held-out row's class."""
-    train, test = sample.reweighted(train_weight), sample.reweighted(test_weight)
+    candidates: list[Any],
+    sample: Sample,
+    train_weight: Array,
+    test_weight: Array,
+    pooled: Callable[[Sample], Sample],
+) -> tuple[Array, Array]:
+    """Return each candidate's probability of each held-out label, and the weights."""
+    train, test = (pooled(sample.reweighted(w)) for w in (train_weight, test_weight))
+    fitted = [_fit_candidate(each, train) for each in candidates]
     likelihood = np.empty((len(test), len(candidates)))
-    for column, candidate in enumerate(candidates):
-        fitted = _fit_candidate(candidate, train)
-        proba = _predict_candidate(fitted, test.scores, test.features, sample.size)
-        likelihood[:, column] = proba[np.arange(len(test)), test.y]
-    return np.maximum(likelihood, PROBA_FLOOR)
+    for rows in test.scores.blocks(HELD_OUT_ENTRIES):
+        block, y = Block(NUMPY, test.scores.take(rows)), test.y[rows]
+        features = test.take(rows).features if any(map(_uses_features, fitted)) else None
+        for column, each in enumerate(fitted):
+            proba = _output(each, block, features, sample.size)
+            likelihood[rows, column] = proba[np.arange(len(y)), y]
+    return np.maximum(likelihood, PROBA_FLOOR), test.weight
