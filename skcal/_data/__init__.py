@@ -18,6 +18,7 @@ from ._features import (
     read_layout,
 )
 from ._labels import check_classes, encode_labels, resolve_classes
+from ._masks import zeros_are_masks
 from ._membership import (
     MAX_GROUPS,
     check_group_columns,
@@ -166,4 +167,5 @@ __all__ = [
     "warn",
     "warn_of_sampling_weights",
     "warnings_once",
+    "zeros_are_masks",
 ]

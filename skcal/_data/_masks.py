@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from ._sample import Sample
+from ._scores import Array
 
 # Finite logits this low, or near the level of masks, suggest that zeros underflowed.
 NEAR_UNDERFLOW = -80.0
@@ -24,7 +25,10 @@ def zeros_are_masks(sample: Sample) -> bool:
     logits = scores.log_scores()
     possible = logits > -1e30
     lowest = logits.min(where=possible, initial=0)
-    if scores.is_logits and abs(logsumexp(scores.raw_logits()[:8], axis=1)).max() > 0.02:
+    if (
+        scores.is_logits
+        and abs(logsumexp(scores.take(slice(8)).raw_logits(), axis=1)).max() > 0.02
+    ):
         # Logits that are not the logarithms of probabilities are masked on purpose.
         deliberate = lowest > scores.impossible / 2
     else:
@@ -37,7 +41,7 @@ def zeros_are_masks(sample: Sample) -> bool:
     return bool(deliberate) and not _zero_came_true(sample)
 
 
-def _on_a_grid(proba: np.ndarray) -> bool:
+def _on_a_grid(proba: Array) -> bool:
     """Tell whether the smallest probabilities of distinct rows repeat, as votes do."""
     distinct = np.unique(proba, axis=0)
     smallest = np.sort(distinct[distinct > 0])[:N_LOWEST]
@@ -46,8 +50,13 @@ def _on_a_grid(proba: np.ndarray) -> bool:
 
 def _zero_came_true(sample: Sample) -> bool:
     scores = sample.scores
-    at_label = np.empty(len(sample))
-    for rows in scores.blocks():
-        logits = scores.log_scores(rows, scores.fit_dtype)
-        at_label[rows] = logits[np.arange(len(logits)), sample.y[rows]]
-    return bool(at_label.min() <= -1e30)
+    rows = np.arange(len(scores)) if scores.index is None else scores.index
+    own = scores.values[rows, sample.y].astype(np.float64)
+    # Only the rows whose label has a far lower score than usual need a closer look.
+    low = np.median(own) + scores.impossible / 2 if scores.is_logits else 0.0
+    suspects = sample.take(own <= max(low, -1e30))
+    return any(
+        suspects.scores.log_scores(rows)[np.arange(len(y)), y].min() <= -1e30
+        for rows in suspects.scores.blocks()
+        for y in [suspects.y[rows]]
+    )

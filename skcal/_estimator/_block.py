@@ -79,13 +79,17 @@ class Block:
         return proba
 
     def rescaled(self, temperature: float, offset: Array | None) -> Tensor:
-        """Return the probabilities after a temperature and offsets, if there are any."""
+        """Return the probabilities after a temperature and offsets, if any."""
         if temperature == 1 and offset is None:
             return self.proba()
         return self.tempered(temperature, 0.0, offset)
 
     def log_features(
-        self, temperature: float, smoothing: float, offset: Array | None, floor: float
+        self,
+        temperature: float,
+        smoothing: float,
+        offset: Array | None = None,
+        floor: float = -np.inf,
     ) -> Tensor:
         """Return the logarithm of ``tempered``, which is always finite."""
         key = temperature, smoothing, offset is None or offset.tobytes(), floor
@@ -95,17 +99,25 @@ class Block:
             self._shared[key] = self.xp.log(positive)
         return self._shared[key]
 
-    def masked(self, mapped: Tensor) -> Tensor:
-        """Take from a map's output the mass of the classes that the scores rule out."""
+    def through(self, fitted: Any, features: Any = None) -> Tensor:
+        """Apply a map, and take back what it gave to classes that are masked."""
+        mapped = fitted._apply(self, features)
+        if not fitted._keeps_masks:
+            return mapped
         possible = self.logits() > -1e30
+        if isinstance(possible, np.ndarray) and possible.all():
+            return mapped
         kept = self.xp.times(self.xp.at_least(mapped, PROBA_FLOOR), possible)
         return self.xp.normalised(kept)
 
     def output(self, fitted: Any, features: Any = None) -> Tensor:
         """Return the probabilities that a nested map gives, which may hold zeros."""
         if fitted not in self._shared:
-            apply = self._ask if has_own_prediction(fitted) else type(fitted)._apply
-            self._shared[fitted] = apply(fitted, self, features)
+            self._shared[fitted] = (
+                self._ask(fitted, self, features)
+                if has_own_prediction(fitted)
+                else self.through(fitted, features)
+            )
         return self._shared[fitted]
 
     def after(self, fitted: Any, features: Any = None) -> "Block":

@@ -28,12 +28,15 @@ def blend_weights(
     falls back on them as far as its gain over them could be luck. ``trust`` is
     how likely each candidate seems beforehand, relatively.
     """
-    merit = np.log(trust) + PRIOR_DECAY * (weight @ np.log(likelihood))
+    loss = -weight @ np.log(likelihood)
+    merit = np.log(trust) - PRIOR_DECAY * loss
     # A little of every candidate makes the best blend unique.
     prior = PRIOR_ROWS * softmax(merit) + 0.01
     blend = likeliest_blend(likelihood, weight, prior)
     # The unchanged scores cost no time, and even a little of them bounds the harm.
-    blend[~unchanged & (blend < LEAST_SHARE * blend.max())] = 0
+    # But a little of scores that are far off would swamp the total of a rare class.
+    spared = unchanged & (loss <= 2 * loss.min())
+    blend[~spared & (blend < LEAST_SHARE * blend.max())] = 0
     blend /= blend.sum()
     if unchanged.any():
         fallback = unchanged / unchanged.sum()

@@ -36,4 +36,6 @@ def condensed(sample: Sample) -> Sample:
     middle = np.searchsorted(below, below[ends - 1] - counts.sum(axis=0) / 2)
     label, cell = np.nonzero(counts)
     rows = sample.take(order[middle.clip(starts, ends - 1)[cell]])
-    return replace(rows, y=label, weight=counts[label, cell], weighted=True, groups=None)
+    return replace(
+        rows, y=label, weight=counts[label, cell], weighted=True, groups=None
+    )

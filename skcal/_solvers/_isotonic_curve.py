@@ -1,6 +1,6 @@
 """The isotonic fit of 0/1 outcomes on scores."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -20,7 +20,7 @@ BEYOND = np.array([0.5, 1, 2, 4, 8])
 def isotonic_curve(
     hit_scores: Array,
     hit_weight: Array,
-    entries: Iterable[tuple[Array, Array]],
+    entries: Callable[[], Iterable[tuple[Array, Array]]],
     strict: bool,
 ) -> Array:
     """Return the ``(2, n_knots)`` knots of the isotonic fit of 0/1 outcomes on scores.
@@ -32,7 +32,7 @@ def isotonic_curve(
     edges = np.unique(np.maximum(hit_scores, SMALLEST)) * (1 - TIE)
     n_runs = len(edges) + 1
     weight, score_sum, highest = np.zeros((3, n_runs))
-    for scores, entry_weight in entries:
+    for scores, entry_weight in entries():
         scores = np.maximum(scores, SMALLEST)
         run = np.searchsorted(edges, scores, side="right")
         weight += np.bincount(run, entry_weight, n_runs)
@@ -54,11 +54,23 @@ def isotonic_curve(
     weight, hits, score_sum = np.add.reduceat([weight, hits, score_sum], starts, axis=1)
     centre = score_sum / weight
     # One row at the step's own score, less any bias, keeps small steps from 0 and 1.
-    size, n_hits = weight.sum(), hits.sum()
+    size = weight.sum()
+    totals = np.array([hits.sum(), max(size - hits.sum(), 0)])
     own = smooth(np.column_stack([centre, 1 - centre]).clip(0), size)
-    prior = match_totals(own, weight, np.array([n_hits, size - n_hits]))[:, 0]
+    prior = match_totals(own, weight, totals)[:, 0]
     value = isotonic_regression((hits + prior) / (weight + 1), weights=weight + 1).x
-    return _with_tails(centre, value)
+    knots, value = _with_tails(centre, value)
+
+    # Lines between centres overshoot a convex curve, which a shift in log-odds mends.
+    reach = np.zeros(len(knots) + 1)
+    for scores, entry_weight in entries():
+        part, left = np.modf(np.interp(scores, knots, np.arange(len(knots))))
+        for step, share in enumerate([1 - part, part]):
+            reach += np.bincount(
+                left.astype(int) + step, entry_weight * share, len(reach)
+            )
+    both = np.column_stack([value, 1 - value])
+    return np.array([knots, match_totals(both, reach[:-1], totals, 0.1)[:, 0]])
 
 
 def _with_tails(centre: Array, value: Array) -> Array:

@@ -18,7 +18,7 @@ from ._totals import missed_and_wasted
 FEW_CLASSES = 12
 # The inverse variances of the biases that are tried; the last stands for no bias.
 PRECISIONS = np.geomspace(0.1, 1e4, 26)[:, None]
-# Offsets further apart than this must come before the smoothing, or it hides the scores.
+# Offsets further apart than this come before the smoothing, or it hides the scores.
 WIDEST_LATE_OFFSET = 3.0
 
 

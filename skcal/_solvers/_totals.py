@@ -9,11 +9,13 @@ from .._data import Array, Sample, normalised
 N_ROUNDS = 20
 
 
-def match_totals(proba: Array, weight: Array, totals: Array) -> Array:
-    """Scale each class of positive ``proba`` until it expects its total plus a half."""
+def match_totals(
+    proba: Array, weight: Array, totals: Array, extra: float = 0.5
+) -> Array:
+    """Scale each class of positive ``proba`` to its total plus ``extra`` rows."""
     ratio = np.ones(len(totals))
     for _ in range(N_ROUNDS):
-        ratio = (totals + 0.5) / ((weight / (proba @ ratio)) @ proba)
+        ratio = (totals + extra) / ((weight / (proba @ ratio)) @ proba)
         ratio /= ratio.max()
     return normalised(proba * ratio)
 

@@ -26,7 +26,9 @@ def unsaturated(
     return temperature, offset, Scores(tempered(sample.scores, temperature, 0, offset))
 
 
-def _rescaling(sample: Sample, biased: bool, widest: float) -> tuple[float, Array | None]:
+def _rescaling(
+    sample: Sample, biased: bool, widest: float
+) -> tuple[float, Array | None]:
     scores = sample.scores
     if not scores.is_logits:
         return 1.0, None

@@ -27,6 +27,7 @@ from .._data import (
     namespace,
     plainly_probabilities,
     warn_of_sampling_weights,
+    zeros_are_masks,
 )
 from .._estimator import Block, ProbabilityEstimator, atomic_fit, takes
 from .._solvers._weighted_problem import WeightedProblem
@@ -79,6 +80,8 @@ class BaseCalibrator(ProbabilityEstimator):
     >>> PriorShift().fit([0.5] * 4, ["no", "no", "no", "yes"]).transform([0.5])
     array([[0.75, 0.25]])
     """
+
+    _keeps_masks = False
 
     def __init__(
         self,
@@ -219,14 +222,14 @@ class BaseCalibrator(ProbabilityEstimator):
     def _predict(self, scores: Scores, features: Any = None) -> Tensor:
         xp, n_rows = namespace(scores.values), len(scores)
         if 0 < n_rows * scores.n_classes <= BLOCK_ENTRIES // 4:
-            mapped = self._apply(Block(xp, scores), features)
+            mapped = Block(xp, scores).through(self, features)
             return xp.at_least(
                 np.ascontiguousarray(mapped) if xp is NUMPY else mapped, PROBA_FLOOR
             )
         proba = xp.empty((n_rows, scores.n_classes), dtype=xp.float64, device=xp.device)
         for rows in scores.blocks(self._block_entries()):
             part = None if features is None else index_rows(features, rows)
-            mapped = self._apply(Block(xp, scores.take(rows)), part)
+            mapped = Block(xp, scores.take(rows)).through(self, part)
             if xp is NUMPY:
                 np.maximum(mapped, PROBA_FLOOR, out=proba[rows])
             else:
@@ -277,7 +280,7 @@ class BaseCalibrator(ProbabilityEstimator):
         sample = check_sample(
             scores, y, sample_weight, classes=classes, container=X, **metadata
         )
-        self.classes_ = sample.classes
+        self.classes_, self._keeps_masks = sample.classes, zeros_are_masks(sample)
         warn_of_sampling_weights(sample, sample.scores)
         return sample.as_evidence()
 

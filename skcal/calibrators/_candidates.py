@@ -5,6 +5,7 @@ from typing import Any
 from .._data import Sample
 from ._chain import ChainedCalibration
 from ._dirichlet import DirichletCalibration
+from ._intercept import InterceptScaling
 from ._isotonic import IsotonicCalibration
 from ._patching import UtilityPatching
 from ._spline import SplineScaling
@@ -88,7 +89,7 @@ def keeps_order(candidate: Any, binary: bool) -> bool:
         return binary or not candidate.per_class
     if kind is IsotonicCalibration:
         return candidate.strict and (binary or not candidate.per_class)
-    return candidate == PASSTHROUGH
+    return binary if kind is InterceptScaling else candidate == PASSTHROUGH
 
 
 def trust(candidate: Any) -> float:

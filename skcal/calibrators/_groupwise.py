@@ -164,6 +164,8 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
         self.calibrators_ = run_parallel(
             _fit_group, tasks, self.n_jobs, verbose, "Groups"
         )
+        for each in (self.pooled_calibrator_, *self.calibrators_):
+            each._keeps_masks = self._keeps_masks
         sizes = np.array([part.size for part in parts])
         self.own_weights_ = sizes / (sizes + shrinkage)
         self.pooled_calibrator_._warn_of_bounds()

@@ -1,5 +1,7 @@
 """Isotonic calibration."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,19 +74,23 @@ class IsotonicCalibration(BaseCalibrator):
         self.temperature_, self.offset_, scores = unsaturated(sample, per_class)
         proba, y, weight = scores.proba(), sample.y, sample.weight
         hit_scores = proba[np.arange(len(y)), y]
+
+        def column(c: int) -> list[tuple[Array, Array]]:
+            return [(proba[:, c], weight)]
+
+        def every_entry() -> Iterator[tuple[Array, Array]]:
+            for rows in scores.blocks(2**20):
+                yield proba[rows].ravel(), np.repeat(weight[rows], sample.n_classes)
+
         if per_class:
             self.curves_ = [
                 isotonic_curve(
-                    hit_scores[y == c], weight[y == c], [(proba[:, c], weight)], strict
+                    hit_scores[y == c], weight[y == c], partial(column, c), strict
                 )
                 for c in range(sample.n_classes)
             ]
         else:
-            entries = (
-                (proba[rows].ravel(), np.repeat(weight[rows], sample.n_classes))
-                for rows in sample.scores.blocks(2**20)
-            )
-            self.curves_ = [isotonic_curve(hit_scores, weight, entries, strict)]
+            self.curves_ = [isotonic_curve(hit_scores, weight, every_entry, strict)]
         self._size, self._strict, self._own_rows = sample.size, strict, 0.01
 
     def _block_entries(self) -> int:

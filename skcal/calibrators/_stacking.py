@@ -10,15 +10,21 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 
-from .._data import PROBA_FLOOR, Array, Sample, Scores, Tensor, smooth
-from .._estimator import Block, fit_nested, predict_nested, run_parallel
+from .._data import NUMPY, PROBA_FLOOR, Array, Sample, Tensor, check_flag, smooth
+from .._estimator import Block, fit_nested, run_parallel
 from .._folds import Split, share_rows
 from .._solvers._blend import blend_weights
 from .._solvers._condensed import condensed
 from .._solvers._score_keys import score_keys
 from .._solvers._shared_scale import lowest_logit
 from ._base import BaseCalibrator, check_maps
-from ._candidates import PASSTHROUGH, default_candidates, keeps_order, monotone_candidates, trust
+from ._candidates import (
+    PASSTHROUGH,
+    default_candidates,
+    keeps_order,
+    monotone_candidates,
+    trust,
+)
 from ._temperature import TemperatureScaling
 
 HELD_OUT_ENTRIES = 2**19
@@ -154,10 +160,7 @@ class StackedCalibration(BaseCalibrator):
 
     def _apply(self, block: Block, features: Any) -> Tensor:
         parts = [
-            _unchanged(block.proba(), self._size)
-            if isinstance(fitted, str)
-            else block.output(fitted, features)
-            for fitted in self.calibrators_
+            _output(each, block, features, self._size) for each in self.calibrators_
         ]
         return block.xp.normalised(block.xp.blend(self.weights_, parts))
 
@@ -176,19 +179,14 @@ def _fit_candidate(candidate: Any, sample: Sample) -> Any:
     return candidate if candidate == PASSTHROUGH else fit_nested(candidate, sample)
 
 
-def _unchanged(proba: Tensor, size: float) -> Tensor:
-    # A whole row's worth of smoothing would itself harm a model that rarely errs.
-    return smooth(proba, 20 * size)
+def _output(fitted: Any, block: Block, features: Any, size: float) -> Tensor:
+    if isinstance(fitted, str):
+        # A whole row's worth of smoothing would itself harm a model that rarely errs.
+        return smooth(block.proba(), 20 * size)
+    return block.output(fitted, features)
 
 
-def _predict_candidate(
-    fitted: Any, scores: Scores, features: Any, size: float
-) -> Array:
-    if fitted == PASSTHROUGH:
-        return _unchanged(scores.proba(), size)
-    return predict_nested(fitted, scores, features)
-
-
+@np.errstate(divide="ignore", over="ignore")
 def _held_out(
     candidates: list[Any],
     sample: Sample,
@@ -199,10 +197,13 @@ def _held_out(
     """Return each candidate's probability of each held-out label, and the weights."""
     train, test = (pooled(sample.reweighted(w)) for w in (train_weight, test_weight))
     fitted = [_fit_candidate(each, train) for each in candidates]
+    reads_features = any(
+        each != PASSTHROUGH and each._uses_features() for each in fitted
+    )
     likelihood = np.empty((len(test), len(candidates)))
     for rows in test.scores.blocks(HELD_OUT_ENTRIES):
         block, y = Block(NUMPY, test.scores.take(rows)), test.y[rows]
-        features = test.take(rows).features if any(map(_uses_features, fitted)) else None
+        features = test.take(rows).features if reads_features else None
         for column, each in enumerate(fitted):
             proba = _output(each, block, features, sample.size)
             likelihood[rows, column] = proba[np.arange(len(y)), y]

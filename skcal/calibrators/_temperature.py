@@ -96,7 +96,9 @@ class TemperatureScaling(BaseCalibrator):
 
     def _apply(self, block: Block, features: Any) -> Tensor:
         intercept = self.intercept_ if np.count_nonzero(self.intercept_) else None
-        return block.tempered(self.temperature_, self.smoothing_, intercept, self.floor_)
+        return block.tempered(
+            self.temperature_, self.smoothing_, intercept, self.floor_
+        )
 
     def _warn_of_bounds(self) -> None:
         if self._bound is not None:

@@ -81,11 +81,23 @@ def test_structured_penalty_against_a_generic_solver(full):
     y, proba = predictions(150, 3)
     proba = softmax(np.log(proba) + np.array([1, 0, -1]), axis=1)
     n, c, alpha, off = 150, 3, 0.7, 0.4
-    x = np.log((n * TemperatureScaling().fit_transform(proba, y) + 1 / c) / (n + 1))
+    # The start is James and Stein's share of the way from no biases to free ones.
+    plain, free = (
+        TemperatureScaling(fit_intercept=b).fit(proba, y) for b in (False, True)
+    )
+    gain = n * (
+        log_loss(y, plain.transform(proba)) - log_loss(y, free.transform(proba))
+    )
+    share = 1 - (c - 1) / (2 * gain)
+    inverse = share / free.temperature_ + (1 - share) / plain.temperature_
+    x = np.log((n * softmax(inverse * np.log(proba), axis=1) + 1 / c) / (n + 1))
 
     def predict(theta):
         matrix = theta[6:].reshape(3, 3) * (1 - np.eye(3)) * full
-        return log_softmax(x + theta[:3] * x + x @ matrix.T + theta[3:6], axis=1)
+        return log_softmax(
+            x + theta[:3] * x + x @ matrix.T + theta[3:6] + share * free.intercept_,
+            axis=1,
+        )
 
     def objective(theta):
         penalty = c * theta[:6] @ theta[:6] + off * c * (c - 1) * theta[6:] @ theta[6:]
@@ -126,6 +138,19 @@ def test_gradients_pass_finite_differences(calibrator, loss):
     problem.install(point)
     predicted = share @ proper(calibrator.predict_proba(proba), y)
     assert value == pytest.approx(predicted + problem.penalty(point))
+
+
+@pytest.mark.parametrize("calibrator", PARAMETRIC[1:], ids=repr)
+@pytest.mark.parametrize("sharpness", [2, -1])
+def test_newton_and_l_bfgs_reach_the_same_loss(calibrator, sharpness):
+    y, proba = predictions(200, 3, sharpness)
+    sample = calibrator._read_sample(proba, y, None)
+    problem, loss = calibrator._weighted_problem(sample), get_loss("log")
+    values = [
+        problem.objective(point, sample.weight / 200, loss)[0]
+        for point in (problem.fit(), problem.solve(sample.weight, loss))
+    ]
+    assert values[0] == pytest.approx(values[1], abs=1e-8)
 
 
 def test_single_precision_fits_reach_the_double_precision_loss():

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit, softmax
 from sklearn.model_selection import KFold
 
 from skcal import (
@@ -14,6 +15,7 @@ from skcal import (
 from skcal._data import check_predictions
 from skcal._folds import share_rows
 from skcal._solvers import _blend, _temperature_search
+from skcal._solvers._condensed import condensed
 from skcal._solvers._score_keys import score_keys
 from tests.simulate import log_loss, predictions
 
@@ -139,3 +141,75 @@ def test_splits_may_be_masks_and_must_fit_the_rows():
     np.testing.assert_array_equal(make_folds(sample, [(even, ~even)]), [(even, ~even)])
     with pytest.raises(ValueError, match="cannot split these 100 rows"):
         make_folds(sample, [([0, 1], [100])])
+
+
+@pytest.mark.parametrize("n_rows", [150, 1000])
+@pytest.mark.parametrize("shape", [np.sin, np.tanh, np.negative])
+def test_a_monotone_stack_keeps_the_order_of_binary_rows(n_rows, shape):
+    generator = np.random.default_rng(0)
+    z = generator.normal(0, 2, n_rows + 1000)
+    y = generator.random(len(z)) < expit(3 * shape(z) - 1)
+    # Long tails, as naive Bayes has, which the members round flat.
+    margin = np.sinh(z)
+    stack = StackedCalibration(monotone=True, input_type="logits")
+    mapped = stack.fit(margin[:n_rows], y[:n_rows]).transform(np.sort(margin))
+    assert (np.diff(mapped[:, 1]) > 0).all()
+
+
+def test_a_monotone_stack_keeps_the_top_class_where_the_default_does_not():
+    y, proba = predictions(1500, 4)
+    proba = softmax(np.log(proba) + np.array([3, 0, 0, -3]), axis=1)
+    monotone = StackedCalibration(monotone=True).fit_transform(proba, y)
+    np.testing.assert_array_equal(monotone.argmax(axis=1), proba.argmax(axis=1))
+    assert log_loss(y, monotone) < 0.9 * log_loss(y, proba)
+    free = StackedCalibration().fit_transform(proba, y)
+    assert (free.argmax(axis=1) != proba.argmax(axis=1)).mean() > 0.1
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        Reversed(),
+        IsotonicCalibration(per_class=False),
+        TemperatureScaling(fit_intercept=True),
+        ChainedCalibration([TemperatureScaling(), DirichletCalibration()]),
+    ],
+    ids=repr,
+)
+def test_a_monotone_stack_refuses_a_map_that_can_reorder(member):
+    y, proba = predictions()
+    with pytest.raises(
+        ValueError, match="monotone=True, but .* can change the ranking"
+    ):
+        StackedCalibration(calibrators=[member], monotone=True).fit(proba, y)
+
+
+@pytest.mark.parametrize("centre", [0, -8])
+def test_condensed_rows_keep_their_totals_zeros_and_fit(centre):
+    generator = np.random.default_rng(0)
+    z = generator.normal(centre, 2, 60_000)
+    y = (generator.random(len(z)) < expit(z)).astype(int)
+    score = expit(2 * z + 1)
+    score[np.flatnonzero(y == 0)[:50]] = 0
+    weight = generator.integers(1, 4, len(z))
+    sample = check_predictions(y, score, sample_weight=weight)
+    few = condensed(sample)
+    assert len(few) < 4000
+    np.testing.assert_allclose(np.bincount(few.y, few.weight), np.bincount(y, weight))
+    few_scores = few.scores.proba()[:, 1]
+    assert few.weight[few_scores == 0].sum() == weight[score == 0].sum()
+    platt = TemperatureScaling(fit_intercept=True)
+    whole = platt.fit(score, y, weight).temperature_
+    assert platt.fit(few_scores, few.y, few.weight).temperature_ == pytest.approx(
+        whole, rel=1e-3
+    )
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_a_large_binary_stack_nears_the_true_loss(grouped):
+    y, proba = predictions(40_000, 2)
+    truth = predictions(40_000, 2, sharpness=1)[1]
+    groups = np.arange(20_000) // 10 if grouped else None
+    stack = StackedCalibration().fit(proba[:20_000], y[:20_000], groups=groups)
+    mapped = stack.transform(proba[20_000:])
+    assert log_loss(y[20_000:], mapped) < 1.001 * log_loss(y[20_000:], truth[20_000:])
