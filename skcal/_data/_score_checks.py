@@ -49,8 +49,9 @@ def impossible_level(scores: Scores) -> float:
     runner_up = np.partition(rows.log_scores(), -2, axis=1)[:, -2]
     gaps = -runner_up[(runner_up < 0) & (runner_up > -1e30)]
     typical = float(np.median(gaps)) if len(gaps) else 0.0
-    # Binary margins that come near that level go on past it: they have a long tail.
-    if scores.n_classes == 2 and ((gaps > 100) & (gaps < -UNDERFLOW)).any():
+    # Binary margins can have long tails, so only a gap before that level shows a mask.
+    far, near = gaps > -UNDERFLOW, gaps > 100
+    if scores.n_classes == 2 and (not far.any() or (near & ~far).any()):
         return -1e6 * max(typical, 1.0)
     return UNDERFLOW if typical < 50 else -1e4 * typical
 

@@ -8,7 +8,6 @@ A design turns a block ``x`` of log-scores into logits that are linear in ``coef
 and ``bias`` flattened, and zero is the identity map.
 """
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,7 +16,15 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import BLOCK_ENTRIES, LARGE_ENTRIES, Array, Sample, Scores, softmax_inplace
+from .._data import (
+    BLOCK_ENTRIES,
+    LARGE_ENTRIES,
+    Array,
+    Sample,
+    Scores,
+    softmax_inplace,
+    warn,
+)
 from ..losses import LOG_LOSS, Loss
 from ._descent import Coordinates, descend, pool, split, whiten
 from ._newton import newton
@@ -149,11 +156,10 @@ class SoftmaxProblem(WeightedProblem):
             if left < close or self.n_iter >= MAX_ITERATIONS:
                 break
         if not left < close:
-            warnings.warn(
+            warn(
                 f"The scaling map stopped after {self.n_iter} iterations, about "
                 f"{left:.1g} above its least loss. Raise alpha, or add rows.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return parameters
 

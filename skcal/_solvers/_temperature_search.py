@@ -7,7 +7,6 @@ derivatives of that condition, so one pass yields a third-order step.
 """
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from .._data import (
     row_dots,
     row_sums,
     softmax_inplace,
+    warn,
 )
 
 # Logits below this are masks or -inf: probability 0 at every temperature.
@@ -156,11 +156,10 @@ def _search(
             inverse = math.sqrt(low * high)
         sums = _sum_cumulants(sample, inverse, dtype, guide)
     else:
-        warnings.warn(
+        warn(
             f"The temperature did not converge in {MAX_PASSES} passes. Check the "
             "scores for extreme values.",
             ConvergenceWarning,
-            stacklevel=2,
         )
     if separable:
         return max(inverse, 1.0), sums, "separable"

@@ -1,13 +1,12 @@
 """What vector scaling and Dirichlet calibration share."""
 
-import warnings
 from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, Sample, Tensor, check_number
+from .._data import Array, Sample, Tensor, check_number, warn
 from .._estimator import Block
 from .._solvers._linear_designs import Diagonal
 from .._solvers._log_features import LogFeatures, fit_log_features
@@ -31,11 +30,10 @@ class LinearMap(BaseCalibrator):
         parameters = problem.fit()
         self.n_iter_ = problem.n_iter
         if not self.alpha and problem.is_separated(parameters):
-            warnings.warn(
+            warn(
                 "The calibration rows are perfectly separable, so the unpenalised map "
                 "has no optimum and is overconfident. Use alpha > 0.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
     def _weighted_problem(self, sample: Sample) -> SoftmaxProblem:

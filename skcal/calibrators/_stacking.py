@@ -149,7 +149,7 @@ class StackedCalibration(BaseCalibrator):
     def _break_ties(self, sample: Sample) -> None:
         """Add a trace of a nearly straight curve: the others round their tails flat."""
         straight = copy(fit_nested(TemperatureScaling(), sample))
-        straight.temperature_ = -lowest_logit(sample.scores) or 1.0
+        straight.temperature_ = -3 * lowest_logit(sample.scores) or 1.0
         straight.smoothing_, share = 0.0, TIE_BREAKING_ROWS / sample.size
         self.calibrators_.append(straight)
         self.weights_ = np.append((1 - share) * self.weights_, share)

@@ -1,12 +1,11 @@
 """Temperature scaling."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Sample, Tensor, check_flag
+from .._data import Sample, Tensor, check_flag, warn
 from .._estimator import Block
 from .._solvers._shared_scale import Affine, TemperatureProblem, fit_affine
 from .._solvers._temperature_search import fit_temperature
@@ -102,4 +101,4 @@ class TemperatureScaling(BaseCalibrator):
 
     def _warn_of_bounds(self) -> None:
         if self._bound is not None:
-            warnings.warn(BOUND_WARNINGS[self._bound], ConvergenceWarning, stacklevel=4)
+            warn(BOUND_WARNINGS[self._bound], ConvergenceWarning)

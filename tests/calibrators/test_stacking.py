@@ -151,7 +151,9 @@ def test_a_monotone_stack_keeps_the_order_of_binary_rows(n_rows, shape):
     y = generator.random(len(z)) < expit(3 * shape(z) - 1)
     # Long tails, as naive Bayes has, which the members round flat.
     margin = np.sinh(z)
-    stack = StackedCalibration(monotone=True, input_type="logits")
+    stack = StackedCalibration(
+        monotone=True, input_type="logits", classes=[False, True]
+    )
     mapped = stack.fit(margin[:n_rows], y[:n_rows]).transform(np.sort(margin))
     assert (np.diff(mapped[:, 1]) > 0).all()
 
@@ -179,7 +181,7 @@ def test_a_monotone_stack_keeps_the_top_class_where_the_default_does_not():
 def test_a_monotone_stack_refuses_a_map_that_can_reorder(member):
     y, proba = predictions()
     with pytest.raises(
-        ValueError, match="monotone=True, but .* can change the ranking"
+        ValueError, match=r"monotone=True, but .* can change the ranking"
     ):
         StackedCalibration(calibrators=[member], monotone=True).fit(proba, y)
 
@@ -198,7 +200,7 @@ def test_condensed_rows_keep_their_totals_zeros_and_fit(centre):
     np.testing.assert_allclose(np.bincount(few.y, few.weight), np.bincount(y, weight))
     few_scores = few.scores.proba()[:, 1]
     assert few.weight[few_scores == 0].sum() == weight[score == 0].sum()
-    platt = TemperatureScaling(fit_intercept=True)
+    platt = TemperatureScaling(fit_intercept=True, weight_type="counts")
     whole = platt.fit(score, y, weight).temperature_
     assert platt.fit(few_scores, few.y, few.weight).temperature_ == pytest.approx(
         whole, rel=1e-3
