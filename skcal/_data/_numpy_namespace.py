@@ -124,7 +124,9 @@ class NumPyNamespace(Namespace):
     def in_top(self, proba: Array, k: int) -> Array:
         if k == 1:
             return np.arange(proba.shape[1]) == self.top_class(proba)
-        top = proba >= np.partition(proba, -k, axis=1)[:, -k, None]
+        narrow = proba.shape[1] < NARROW
+        ordered = np.sort(proba, axis=1) if narrow else np.partition(proba, -k, axis=1)
+        top = proba >= ordered[:, -k, None]
         if np.count_nonzero(top) > k * len(proba):
             tied = top.sum(axis=1) > k
             top[tied] = self.ranks(proba[tied]) < k
