@@ -80,7 +80,9 @@ def test_decision_curves_share_their_references():
     np.testing.assert_allclose(
         first.line_.get_ydata(), net_benefit(Y, PROBA).loc[2, "model"]
     )
-    DecisionCurveDisplay.from_predictions(Y == 2, PROBA[:, 0], name="b", ax=first.ax_)
+    DecisionCurveDisplay.from_predictions(
+        Y == 2, PROBA[:, 2] / 2, name="b", ax=first.ax_
+    )
     assert len(first.ax_.get_legend().get_texts()) == 4
     with pytest.raises(ValueError, match="label="):
         DecisionCurveDisplay.from_predictions(Y, PROBA)
