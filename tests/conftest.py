@@ -12,7 +12,9 @@ matplotlib.use("Agg")
 
 
 def pytest_configure(config):
-    """Excuse two warnings that scikit-learn 1.7.0 raises over its own code."""
+    """Excuse the warnings that come with the oldest and newest scikit-learn."""
+    # Only C can set a penalty both before 1.10 and after.
+    config.addinivalue_line("filterwarnings", "ignore:'C' was deprecated:FutureWarning")
     if sklearn.__version__ == "1.7.0":
         for message in (
             "scipy.optimize. The `disp` and `iprint` options",

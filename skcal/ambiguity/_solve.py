@@ -1,12 +1,11 @@
 """The one place where cvxpy problems are solved and their status is read."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array
+from .._data import Array, warn
 
 # Clarabel ships with cvxpy, covers every cone used here and aims for 1e-8. Where it
 # stalls on exponential cones, shorter steps or unscaled rows usually get through.
@@ -23,7 +22,10 @@ def try_solve(problem: Any, **settings: Any) -> str:
     import cvxpy as cp
 
     cp.Problem.register_solve("skcal", _solve_silently)
-    return problem.solve(method="skcal", **settings)
+    try:
+        return problem.solve(method="skcal", **settings)
+    except cp.SolverError:
+        return cp.SOLVER_ERROR
 
 
 def _solve_silently(problem: Any, ignore_dpp: bool = False, **settings: Any) -> str:
@@ -33,14 +35,11 @@ def _solve_silently(problem: Any, ignore_dpp: bool = False, **settings: Any) -> 
     """
     import cvxpy as cp
 
-    try:
-        data, chain, inverse = problem.get_problem_data(
-            cp.CLARABEL, ignore_dpp=ignore_dpp, solver_opts=settings
-        )
-        # A warm start would reuse the solver of the last call, and its scaling.
-        raw = chain.solve_via_data(problem, data, False, False, settings)
-    except cp.SolverError:
-        return cp.SOLVER_ERROR
+    data, chain, inverse = problem.get_problem_data(
+        cp.CLARABEL, ignore_dpp=ignore_dpp, solver_opts=settings
+    )
+    # A warm start would reuse the solver of the last call, and its scaling.
+    raw = chain.solve_via_data(problem, data, False, False, settings)
     solution = chain.invert(raw, inverse)
     if solution.status != cp.SOLVER_ERROR:
         problem.unpack(solution)
@@ -72,12 +71,11 @@ def solve(problem: Any, goal: str, **settings: Any) -> None:
             f"cvxpy could not find {goal}: its status is {status!r}. Merge very small "
             "groups, or use an ambiguity set with less extreme numbers."
         )
-    warnings.warn(
+    warn(
         f"cvxpy found {goal} only roughly: its status is 'optimal_inaccurate', so the "
         "weights may lie slightly outside the ambiguity set. Merge very small groups, "
         "or use a set with less extreme numbers.",
         ConvergenceWarning,
-        stacklevel=2,
     )
 
 

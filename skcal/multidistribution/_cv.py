@@ -1,6 +1,5 @@
 """Choosing the ambiguity set on held-out rows."""
 
-import warnings
 from copy import copy
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ from ..ambiguity import AmbiguitySet, ChiSquareBall, Simplex
 from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator
 from ..losses import get_loss
-from ._estimator import MinMaxEstimator, warnings_once
+from ._estimator import MinMaxEstimator
 from ._selection import HeldOutLosses, choose_candidate
 from ._training import Training, blended_proba
 
@@ -221,9 +220,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
             (settings, training.rows, names, codes, candidates, *f) for f in usable
         ]
         outcomes = run_parallel(_score_fold, tasks, self.n_jobs, self.verbose, "Folds")
-        losses, weight, baselines, raised = zip(*outcomes, strict=True)
-        with warnings_once() as caught:
-            caught += [each for fold in raised for each in fold]
+        losses, weight, baselines = zip(*outcomes, strict=True)
         tested = np.concatenate([np.flatnonzero(each) for each in weight])
         rows = training.learner.rows.take(tested).reweighted(
             np.concatenate([w[w > 0] for w in weight])
@@ -241,56 +238,44 @@ def _score_fold(
     candidates: list[AmbiguitySet],
     train_weight: Array,
     test_weight: Array,
-) -> tuple[Array, Array, Array, list[warnings.WarningMessage]]:
-    """Fit every candidate on one fold. Warnings are returned, as workers lose them.
+) -> tuple[Array, Array, Array]:
+    """Fit every candidate on one fold.
 
-    Before them come the held-out losses, each row's weight, and held-out baselines.
+    Return the held-out losses, each row's weight, and held-out baselines.
     """
     estimator, loss = settings.estimator, get_loss(settings.loss)
     train = rows.reweighted(train_weight)
     present, train_codes = np.unique(codes[train_weight > 0], return_inverse=True)
     over_rows = settings.over == "rows"
     groups = train.positions if over_rows else names[present]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        training = Training(estimator, train, loss, is_fold=True)
-        game = training.game(
-            groups, None if over_rows else train_codes, settings._regret_baseline(), 1
+    training = Training(estimator, train, loss, is_fold=True)
+    game = training.game(
+        groups, None if over_rows else train_codes, settings._regret_baseline(), 1
+    )
+    classes = training.learner.classes
+    test = rows.reweighted(test_weight)
+    X_test = model_input(estimator, test, train)
+    # No candidate can predict a class that the fold lacks, so it cannot rank them.
+    known = np.isin(test.y, classes)
+    y_test = encode_labels(test.y[known], classes)
+    row_losses, tol = [], max(settings.tol, training.learner.resolution)
+    for candidate in candidates:
+        saddle = game.play(
+            candidate._for_groups(groups),
+            tol,
+            settings.max_iter,
+            certify=False,
         )
-        classes = training.learner.classes
-        test = rows.reweighted(test_weight)
-        X_test = model_input(estimator, test, train)
-        # No candidate can predict a class that the fold lacks, so it cannot rank them.
-        known = np.isin(test.y, classes)
-        y_test = encode_labels(test.y[known], classes)
-        row_losses, tol = [], max(settings.tol, training.learner.resolution)
-        for candidate in candidates:
-            saddle = game.play(
-                candidate._for_groups(groups),
-                tol,
-                settings.max_iter,
-                certify=False,
+        saddle.warn_if_unfinished(tol)
+        members = training.estimators(saddle.blend)
+        proba = to_numpy(
+            blended_proba(
+                members, saddle.blend.mix, X_test, classes, **test.fit_arguments
             )
-            saddle.warn_if_unfinished(tol)
-            members = training.estimators(saddle.blend)
-            proba = to_numpy(
-                blended_proba(
-                    members, saddle.blend.mix, X_test, classes, **test.fit_arguments
-                )
-            )
-            row_losses.append(loss(proba[known], y_test))
+        )
+        row_losses.append(loss(proba[known], y_test))
     baselines = np.zeros(len(names))
     if not over_rows:
         baselines[present] = game.baselines
     test_weight = test_weight * np.isin(rows.y, classes)
-    return (
-        np.array(row_losses),
-        test_weight,
-        baselines[codes[test_weight > 0]],
-        [
-            warnings.WarningMessage(
-                each.message, each.category, each.filename, each.lineno
-            )
-            for each in caught
-        ],
-    )
+    return np.array(row_losses), test_weight, baselines[codes[test_weight > 0]]

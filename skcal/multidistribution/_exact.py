@@ -1,6 +1,5 @@
 """The exact min-max program on probability tables."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array
+from .._data import Array, warn
 from ..ambiguity._base import check_shares
 from ..ambiguity._sets import check_ambiguity
 from ..ambiguity._solve import as_distribution, solve, try_solve
@@ -119,11 +118,10 @@ def max_entropy_mixture(
     if result.duality_gap > LARGEST_GAP / 100:
         result = min(result, saddle(dual), key=lambda each: each.duality_gap)
     if result.duality_gap > LARGEST_GAP:
-        warnings.warn(
+        warn(
             f"The predictor's worst case is {result.duality_gap:.2g} above the entropy "
             "of the mixture found, so neither is exact. Merge very rare cells.",
             ConvergenceWarning,
-            stacklevel=2,
         )
     return result
 

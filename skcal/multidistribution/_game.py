@@ -5,14 +5,13 @@ given weights. Each fit gives a cutting plane of this concave function, and a le
 method picks the weights of the next fit.
 """
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array
+from .._data import Array, warn
 from .._estimator import progress
 from ..ambiguity import AmbiguitySet
 from ._cut_models import GroupCutModel, RowCutModel
@@ -57,11 +56,10 @@ class Saddle:
     def warn_if_unfinished(self, tol: float) -> None:
         """Warn if the fits ran out before the gap closed."""
         if self.gap > tol:
-            warnings.warn(
+            warn(
                 f"The min-max fit stopped after {self.n_fits} weighted fit(s) with a "
                 f"gap of {self.gap:.2g}, above tol={tol:g}. Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=5,
             )
 
 

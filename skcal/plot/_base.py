@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from inspect import signature
 from typing import Any, Self
 
-from .._estimator import predict_with, reads_scores
+from .._estimator import predict_with, reads_scores, renormalised
 from ._drawing import matplotlib_module
 
 
@@ -49,7 +49,7 @@ class Display(Canvas, ABC):
         display
         """
         given = {n: kwargs.pop(n, None) for n in ("sensitive_features", "features")}
-        proba = predict_with(estimator, X, **given)
+        proba = renormalised(predict_with(estimator, X, **given))
         if given["features"] is None and not reads_scores(estimator):
             given["features"] = X
         taken = signature(cls.from_predictions).parameters

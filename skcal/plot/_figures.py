@@ -1,7 +1,6 @@
 """The pictures of the reports, as SVG, drawn without touching pyplot's state."""
 
 import io
-import warnings
 from typing import Any
 
 import pandas as pd
@@ -82,8 +81,11 @@ def _panels(count: int, height: float, **options: Any) -> Any:
 def _svg(ax: Any) -> bytes:
     buffer = io.BytesIO()
     # Text stays text, so the browser supplies the glyphs that matplotlib's font lacks.
+    # Naming its font of placeholders, new in 3.11, keeps it from warning of them.
+    if "font.enable_last_resort" in matplotlib_module().rcParams:
+        for text in ax.figure.findobj(matplotlib_module("text").Text):
+            text.set_fontfamily([*text.get_fontfamily(), "Last Resort High-Efficiency"])
     settings = {"svg.fonttype": "none", "svg.hashsalt": "skcal"}
-    with matplotlib_module().rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with matplotlib_module().rc_context(settings):
         ax.figure.savefig(buffer, format="svg", metadata={"Date": None})
     return buffer.getvalue()

@@ -16,6 +16,7 @@ from skcal import (
 )
 from skcal.ambiguity import ChiSquareBall, CVaR, Simplex, WassersteinBall
 from skcal.metrics import worst_group_loss
+from tests.simulate import log_loss, predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
 ENDS = [ChiSquareBall(0), Simplex()]
@@ -43,24 +44,25 @@ def test_results_equal_a_plain_loop_over_folds(sites):
     np.testing.assert_allclose(search.predict_proba(proba), fair.predict_proba(proba))
 
 
-def test_a_small_noisy_group_is_not_chased():
-    rng = np.random.default_rng(0)
-    X, group = rng.normal(size=(4000, 20)), np.arange(4000) % 25 == 0
-    y = X[:, 0] + np.where(group, 1.3, 1) * rng.logistic(size=4000) > 0
+def test_the_luck_of_small_groups_is_not_chased():
+    # All rows follow one law, so whatever sets a small group apart is noise.
+    y, proba = predictions(3400, 10)
+    group = np.minimum(np.arange(400) // 10, 10)
     pooled, plain, chosen = (
-        worst_group_loss(
-            y[1000:],
-            model.fit(X[:1000], y[:1000], None, group[:1000]).predict_proba(X[1000:]),
-            sensitive_features=group[1000:],
+        log_loss(
+            y[400:],
+            model.fit(proba[:400], y[:400], None, group).predict_proba(proba[400:]),
         )
         for model in (
-            MultiDistributionCalibrator(LogisticRegression(), ambiguity=CVaR(0)),
-            MultiDistributionCalibrator(LogisticRegression()),
-            MultiDistributionCalibratorCV(LogisticRegression()),
+            MultiDistributionCalibrator(VectorScaling(alpha=0.01), ambiguity=CVaR(0)),
+            MultiDistributionCalibrator(VectorScaling(alpha=0.01)),
+            MultiDistributionCalibratorCV(
+                VectorScaling(alpha=0.01), ambiguities=ENDS, caution=3
+            ),
         )
     )
-    assert plain > 1.01 * pooled
-    assert chosen < 1.005 * pooled
+    assert plain > 1.002 * pooled
+    assert chosen == pytest.approx(pooled, rel=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -100,3 +100,15 @@ def test_group_columns_must_be_those_of_the_fit():
         for other in (groups[["v", "u"]], groups["u"]):
             with pytest.raises(ValueError, match="Pass the same columns"):
                 model.predict_proba(features, sensitive_features=other)
+
+
+def test_the_ridge_is_read_under_either_name():
+    new = "alpha" in LogisticRegression().get_params()
+    for settings in ({"C": 0.01}, {"alpha": 100} if new else {"C": 0.01, "tol": 1e-3}):
+        fair = MultiDistributionCalibrator(
+            LogisticRegression(**settings), tol=1e-6
+        ).fit(X, Y, sensitive_features=SITE)
+        weight = (fair.group_weights_ / fair.group_shares_)[SITE]
+        best = LogisticRegression(C=0.01, tol=1e-10).fit(X, Y, weight)
+        assert fair.certified_
+        np.testing.assert_allclose(fair.estimators_[0].coef_, best.coef_, atol=3e-3)
