@@ -24,6 +24,7 @@ from ._data import (
     Split,
     as_array,
     check_integer,
+    check_label_scores,
     check_scores,
     dispatched,
     encode_labels,
@@ -44,6 +45,8 @@ from ._estimator import (
     fit_arguments,
     fit_calibrator,
     keep_groups_apart,
+    label_method,
+    label_scores,
     model_input,
     refuse_one_vs_one,
     response_method_of,
@@ -60,6 +63,8 @@ def split_rows(
     rows: Rows, cv: Any, params: dict[str, Any] | None = None, *, shuffle: bool = False
 ) -> list[Split]:
     """Make a model's folds, keeping those that can train and test."""
+    if rows.y.ndim == 2:
+        return _split_multilabel(rows, cv, params or {})
     if (n_folds := _count(cv)) is not None:
         pairs = _stratified(rows, n_folds, shuffle)
     else:
@@ -164,6 +169,25 @@ def _stratified(rows: Rows, n_folds: int, shuffle: bool) -> list[Split]:
         numbers = np.sort(dealt[start : (start := start + len(places))])
         fold[rest[places]] = generator.permutation(numbers) if shuffle else numbers
     return _splits_of(fold)
+
+
+def _split_multilabel(rows: Rows, cv: Any, params: dict[str, Any]) -> list[Split]:
+    """Make folds of rows with several labels, stratified by each row's rarest."""
+    if (n_folds := _count(cv)) is None:
+        pairs = _from_splitter(rows, cv, params)
+    else:
+        by_rarity = rows.y[:, rows.y.sum(axis=0).argsort(kind="stable")]
+        rarest = np.where(by_rarity.any(axis=1), 1 + by_rarity.argmax(axis=1), 0)
+        # A row that is alone in its stratum would never be held out.
+        rarest[np.bincount(rarest)[rarest] == 1] = 0
+        pairs = (
+            _splits_of(_fold_of_groups(rows, n_folds, rarest))
+            if _is_grouped(rows)
+            else _stratified(replace(rows, y=rarest), n_folds, shuffle=False)
+        )
+    if not (splits := [(a, b) for a, b in pairs if len(a) and len(b)]):
+        raise ValueError("No split of cv has both training and held-out rows.")
+    return splits
 
 
 def _splits_of(fold: Array) -> list[Split]:
@@ -288,6 +312,10 @@ class HeldOutScores(NamedTuple):
     @classmethod
     def of_frozen(cls, model: Any, rows: Rows, method: str) -> "HeldOutScores":
         """Score all rows with a model that was fitted elsewhere."""
+        if rows.y.ndim == 2:
+            method = label_method(model, method)
+            scores = _label_scores_of(model, rows.features, method, rows)
+            return cls(scores, rows, np.arange(rows.y.shape[1]), method)
         classes, method = classes_of(model), response_method_of(model, method)
         scores = class_scores(
             model,
@@ -324,6 +352,8 @@ class HeldOutScores(NamedTuple):
             scores, methods, models = zip(*results, strict=True)
             return cls(np.concatenate(scores), tested, classes, methods[0], models)
 
+        if rows.y.ndim == 2:
+            return run(splits)
         held_out, codes = run(splits), encode_labels(rows.y, classes)
         scores = check_scores(held_out.scores, held_out.input_type)
         if leaks_labels(splits, codes, scores):
@@ -342,6 +372,11 @@ def _score_fold(
 ) -> tuple[Array, str, Any]:
     """Return a fold's held-out scores, their method, and its model if that is kept."""
     train, test = map(rows.take, split)
+    if rows.y.ndim == 2:
+        fitted = fit_model(clone(model), train)
+        X, method = model_input(model, test, train), label_method(fitted, method)
+        scores = _label_scores_of(fitted, X, method, test)
+        return scores, method, fitted if keep_model else None
     seen = classes[np.isin(classes, pd.unique(train.y))]
     where = f"In fold {number} of cv, with {len(train):,} training rows"
     try:
@@ -376,6 +411,18 @@ def _score_fold(
         fill = 0.0 if method == "predict_proba" else -np.inf
         scores = align_columns(scores, seen, classes, fill)
     return scores, method, fitted if keep_model else None
+
+
+def _label_scores_of(model: Any, X: Any, method: str, rows: Rows) -> Array:
+    scores = label_scores(model, X, method)
+    name = f"The output of the estimator's {type(model).__name__}.{method}"
+    if scores.shape != rows.y.shape:
+        raise ValueError(
+            f"{name} has shape {scores.shape}, but the multilabel y needs "
+            f"{rows.y.shape}, with a column per label. Wrap a multilabel model."
+        )
+    input_type = "proba" if method == "predict_proba" else "logits"
+    return check_label_scores(scores, input_type, name)
 
 
 def _check_scores_of(

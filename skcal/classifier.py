@@ -22,12 +22,15 @@ from ._data import (
     check_features,
     check_flag,
     check_group_columns,
+    check_label_rows,
     check_option,
     check_rows,
     choose_groups,
     count_rows,
     encode_labels,
     group_columns,
+    is_multilabel,
+    label_names,
     like_input,
 )
 from ._estimator import (
@@ -35,6 +38,8 @@ from ._estimator import (
     atomic_fit,
     check_model,
     classes_of,
+    inner_estimators,
+    label_scores,
     mirror_input,
     mirror_tags,
     model_scores,
@@ -45,7 +50,7 @@ from ._estimator import (
     weight_keyword,
 )
 from ._folds import HeldOutScores, fit_model, split_rows
-from .calibrators import StackedCalibration
+from .calibrators import MultilabelCalibration, StackedCalibration
 from .multidistribution._estimator import held_min_max
 
 __all__ = ["RecalibratedClassifier"]
@@ -152,8 +157,11 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         ----------
         X : array-like of shape (n_samples, ...)
             Whatever the estimator takes.
-        y : array-like of shape (n_samples,)
-            Labels.
+        y : array-like of shape (n_samples,) or (n_samples, n_labels)
+            Labels. For a multilabel matrix of 0 and 1, which may be sparse, the
+            calibrator becomes the shared map of a
+            [`MultilabelCalibration`][skcal.MultilabelCalibration], and ``predict``
+            marks the labels whose probability is above one half.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the map and the estimator; in a pipeline, its final step.
         sensitive_features : array-like, default=None
@@ -176,7 +184,8 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         check_option("response_method", self.response_method, methods)
         membership = choose_groups(X, self.sensitive_column, sensitive_features)
         self._group_columns = group_columns(membership)
-        rows = check_rows(
+        multilabel = _is_multilabel_map(self.calibrator) or is_multilabel(y)
+        rows = (check_label_rows if multilabel else check_rows)(
             count_rows(X),
             y,
             sample_weight,
@@ -184,6 +193,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             sensitive_features=membership,
             weight_type=self.weight_type,
         )
+        if multilabel:
+            names = label_names(rows.y.shape[1], None, y, None)
+            return self._fit_multilabel(replace(rows, table=X), names, params)
         held_out = self._held_out_scores(replace(rows, table=X), params)
         self.classes_, self.response_method_ = held_out.classes, held_out.method
         held_out = held_out._replace(
@@ -214,6 +226,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         )
 
         def calibrated(model: Any) -> Tensor:
+            if _is_multilabel_map(self.calibrator_):
+                scores = label_scores(model, X, self.response_method_)
+                return self.calibrator_.predict_proba(scores)
             scores = model_scores(
                 model,
                 X,
@@ -249,6 +264,30 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             router.add(splitter=self.cv, method_mapping=to("split"))
         return router
 
+    def _fit_multilabel(self, rows: Rows, names: Array, params: dict[str, Any]) -> Self:
+        try:
+            held_out = self._held_out_scores(rows, params)
+        except ValueError as error:
+            if getattr(get_tags(self.estimator).classifier_tags, "multi_label", False):
+                raise
+            raise ValueError(
+                f"y is multilabel, and {type(self.estimator).__name__} failed on it: "
+                f"{error} Wrap a single-label model in OneVsRestClassifier."
+            ) from error
+        self.classes_, self.response_method_ = names, held_out.method
+        calibrator = self.calibrator
+        if not _is_multilabel_map(calibrator):
+            calibrator = MultilabelCalibration(calibrator)
+        held_out = held_out._replace(classes=names)
+        self.calibrator_ = held_out.fit_calibrator(calibrator, held_out.first_entries())
+        mirror_input(self, self._models()[0])
+        return self
+
+    def _most_probable(self, proba: Tensor) -> Tensor:
+        if _is_multilabel_map(self.calibrator_):
+            return self.calibrator_._most_probable(proba)
+        return super()._most_probable(proba)
+
     def _held_out_scores(self, rows: Rows, params: dict[str, Any]) -> HeldOutScores:
         """Fit the estimator, and score rows with copies that did not train on them."""
         ensemble, method = check_flag("ensemble", self.ensemble), self.response_method
@@ -282,8 +321,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
                 every if pairwise else rows,
                 rows.table if pairwise else None,
             )
-            classes = classes_of(self.estimator_)
-            method = response_method_of(self.estimator_, method)
+            if rows.y.ndim == 1:
+                classes = classes_of(self.estimator_)
+                method = response_method_of(self.estimator_, method)
         elif get_tags(self.estimator).input_tags.pairwise:
             raise ValueError(
                 "With ensemble=True each model would need its own columns of the "
@@ -346,3 +386,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
 
     def __sklearn_tags__(self) -> Tags:
         return mirror_tags(super().__sklearn_tags__(), self.estimator)
+
+
+def _is_multilabel_map(calibrator: Any) -> bool:
+    return isinstance(inner_estimators(calibrator)[-1], MultilabelCalibration)

@@ -36,11 +36,13 @@ CLASSES = {
 del CLASSES["BaseCalibrator"]
 # It reads no labels, so it has its own suite.
 del CLASSES["LabelShiftCorrection"]
+# Multilabel input has its own suite too.
+del CLASSES["MultilabelCalibration"]
 MAPS = [name for name, cls in CLASSES.items() if issubclass(cls, skcal.BaseCalibrator)]
 METRICS = [
     name
     for name in skcal.metrics.__all__
-    if inspect.isfunction(getattr(skcal.metrics, name))
+    if inspect.isfunction(getattr(skcal.metrics, name)) and "multilabel" not in name
 ]
 
 

@@ -117,6 +117,7 @@ def clean(name):
 
 
 SCORERS = [name for name in model_selection.__all__ if name.endswith("_scorer")]
+SCORERS.remove("multilabel_calibration_scorer")
 SUBJECTS = [*CLASSES, *METRICS, *SCORERS]
 GROUPED = [
     *(name for name, cls in CLASSES.items() if takes(cls.fit, "sensitive_features")),

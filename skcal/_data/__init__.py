@@ -32,6 +32,12 @@ from ._membership import (
     select_columns,
 )
 from ._misreads import warn_of_sampling_weights
+from ._multilabel import (
+    check_label_rows,
+    check_label_scores,
+    is_multilabel,
+    label_names,
+)
 from ._namespace import Namespace, Tensor
 from ._numpy_namespace import NUMPY, NumPyNamespace, sortable_rows
 from ._parameters import (
@@ -116,6 +122,8 @@ __all__ = [
     "check_group_columns",
     "check_groups",
     "check_integer",
+    "check_label_rows",
+    "check_label_scores",
     "check_length",
     "check_new_scores",
     "check_number",
@@ -137,7 +145,9 @@ __all__ = [
     "held_warnings",
     "impossible_level",
     "index_rows",
+    "is_multilabel",
     "is_tensor",
+    "label_names",
     "layout_positions",
     "leaks_labels",
     "library_namespace",

@@ -7,7 +7,7 @@ from sklearn.utils import check_array
 
 from ._containers import to_numpy
 from ._parameters import check_option
-from ._scores import Array, Scores, row_blocks, row_sums
+from ._scores import Array, Scores, row_blocks, row_sums, widened
 
 # Rows this close to summing to 1 are left alone: dividing would break exact ties.
 EXACT_SUM = 1e-6
@@ -24,7 +24,7 @@ PER_TOKEN = "For scores per token or pixel, use skcal.preprocessing.flatten_outp
 
 def check_scores(X: Any, input_type: str = "proba", *, name: str = "X") -> Scores:
     """Check class scores; a single column is the second class of a binary problem."""
-    values = _as_matrix(X, name)
+    values = as_matrix(X, name)
     if check_option("input_type", input_type, INPUT_TYPES) == "logits":
         _check_logits(values, name)
         if values.shape[1] == 1:
@@ -97,7 +97,8 @@ def as_floats(X: Any, name: str) -> Array:
         raise ValueError(f"{name} must hold numbers, but {error}. {mend}") from error
 
 
-def _as_matrix(X: Any, name: str) -> Array:
+def as_matrix(X: Any, name: str) -> Array:
+    """Return a matrix of floats with some rows; a vector is one column."""
     X = as_floats(X, name)
     if X.ndim > 2:
         raise ValueError(
@@ -129,16 +130,15 @@ def _row_divisors(values: Array, name: str) -> Array | None:
     """Check rows of probabilities and return what to divide them by, if anything."""
     divisor = None
     for rows in row_blocks(len(values), values.shape[1], 2**17):
-        block = values[rows]
-        if block.dtype == np.float16:
-            block = block.astype(np.float32)
+        block = widened(values[rows])
         lowest = block.min()
         if lowest >= 0 and abs(row_sums(block) - 1).max() < 0.6 * EXACT_SUM:
             continue
         positions = np.arange(rows.start, rows.stop)
         if not lowest >= -ENTRY_TOLERANCE:
             raise _not_probabilities(block, positions, name)
-        sums = np.maximum(block, 0).sum(axis=1, dtype=np.float64)
+        positive = np.maximum(block, 0) if lowest < 0 else block
+        sums = np.einsum("ij->i", positive, dtype=np.float64)
         off = abs(sums - 1) > _tolerance(sums, values.dtype)
         if off.any():
             off[off] = ~_explained_by_rounding(block[off], sums[off], values.dtype)

@@ -2,6 +2,7 @@
 
 from ._block import Block
 from ._fitting import PredictsByGroup, ProbabilityEstimator, atomic_fit
+from ._label_scores import label_method, label_scores
 from ._nesting import (
     fit_calibrator,
     fit_nested,
@@ -71,6 +72,8 @@ __all__ = [
     "is_map",
     "is_plain",
     "keep_groups_apart",
+    "label_method",
+    "label_scores",
     "mapped_sample",
     "mirror_input",
     "mirror_tags",

@@ -179,6 +179,10 @@ def _declare(
     elif is_map(calibrator):
         for each in calibrator._with_nested_maps():
             each.input_type, each.classes = input_type, classes
+    elif {"input_type", "classes"} <= set(vars(calibrator)) and reads_scores(
+        calibrator
+    ):
+        calibrator.input_type, calibrator.classes = input_type, classes
     elif isinstance(calibrator, Pipeline):
         for _, step in calibrator.steps:
             _declare(step, input_type, classes, weight_type)

@@ -8,6 +8,7 @@ from ._histogram import HistogramBinning
 from ._intercept import InterceptScaling
 from ._isotonic import IsotonicCalibration
 from ._multicalibration import Multicalibration
+from ._multilabel import MultilabelCalibration
 from ._patching import Patch, UtilityPatching
 from ._spline import SplineScaling
 from ._stacking import StackedCalibration
@@ -23,6 +24,7 @@ __all__ = [
     "InterceptScaling",
     "IsotonicCalibration",
     "Multicalibration",
+    "MultilabelCalibration",
     "Patch",
     "SplineScaling",
     "StackedCalibration",

@@ -9,6 +9,7 @@ from ._decomposition import LossDecomposition, loss_decomposition
 from ._distribution import ErrorDistribution, utility_error_distribution
 from ._group_report import group_report
 from ._groups import calibration_disparity, worst_group_loss
+from ._multilabel import multilabel_calibration_error
 from ._net_benefit import net_benefit
 from ._posterior import (
     ErrorComparison,
@@ -47,6 +48,7 @@ __all__ = [
     "expected_cost",
     "group_report",
     "loss_decomposition",
+    "multilabel_calibration_error",
     "net_benefit",
     "reliability_table",
     "segment_calibration_error",

@@ -22,6 +22,7 @@ from .._estimator import (
     ROW_METADATA,
     align_columns,
     inner_estimators,
+    label_scores,
     predict_with,
     reads_scores,
     renormalised,
@@ -32,6 +33,7 @@ from .._estimator import (
 from ..losses import get_loss
 from ..metrics import (
     calibration_disparity,
+    multilabel_calibration_error,
     segment_calibration_error,
     utility_calibration_error,
     worst_group_loss,
@@ -76,6 +78,9 @@ class CalibrationScorer:
         """Return minus the metric of the estimator's probabilities for ``X``."""
         given = {k: v for k, v in metadata.items() if v is not None}
         routed = {name: given.pop(name, None) for name in PREDICTION_METADATA}
+        if self._metric is multilabel_calibration_error:
+            proba = label_scores(estimator, X, "predict_proba")
+            return -self._metric(y_true, proba, **self._kwargs | given)
         classes = np.asarray(estimator.classes_)
         # Other libraries' metrics read columns in sorted order, whatever labels says.
         if self._metric not in OWN_METRICS:
@@ -238,6 +243,37 @@ def utility_calibration_scorer(utility: Any = "combined") -> Callable[..., float
     -0.25
     """
     return calibration_scorer(utility_calibration_error, utility=utility)
+
+
+def multilabel_calibration_scorer(utility: Any = "combined") -> Callable[..., float]:
+    """Make a scorer of minus the multilabel calibration error.
+
+    A constant predictor scores near 0, so do not select on this score alone.
+
+    Parameters
+    ----------
+    utility : str or utility, default="combined"
+        ``"class_wise"``, ``"top_k"``, both together, or one label or k.
+
+    Returns
+    -------
+    scorer : callable
+
+    See Also
+    --------
+    skcal.metrics.multilabel_calibration_error : The error.
+    best_calibrated : Selects on a loss and an error together.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from skcal.model_selection import multilabel_calibration_scorer
+    >>> X = [[0]] * 2
+    >>> model = DummyClassifier().fit(X, [[0, 1], [1, 0]])
+    >>> multilabel_calibration_scorer("class_wise")(model, X, [[1, 1], [1, 0]])
+    -0.5
+    """
+    return calibration_scorer(multilabel_calibration_error, utility=utility)
 
 
 def disparity_scorer(
