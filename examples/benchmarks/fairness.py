@@ -1,6 +1,6 @@
 """Multicalibration against the default stack, group-aware maps and MCGrad.
 
-    python examples/benchmarks/fairness.py DATA_FOLDER [--splits 2] [--cache FOLDER]
+    python examples/benchmarks/fairness.py DATA_FOLDER [--splits 1] [--cache FOLDER]
 
 The tables are those of ``minmax_quality.py``. MCGrad (``pip install mcgrad``) runs on
 those with two classes. ``--cache`` keeps the base models' scores and MCGrad's results.
@@ -161,7 +161,7 @@ def report(rows: list[tuple]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--splits", type=int, default=2)
+    parser.add_argument("--splits", type=int, default=1)
     parser.add_argument("--cache", type=Path)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)

@@ -72,13 +72,18 @@ def read_layout(features: Any, columns: Any = None) -> Layout:
         raise ValueError("features has no columns to read. Pass at least one.")
     if header:
         _positions_of(names, header)
+    kinds = (
+        "f" * table.shape[1]
+        if sparse.issparse(table)
+        else [each.kind for each in table.dtypes]
+    )
     return Layout(
         names=names,
         named=bool(header),
         positions=positions,
         width=table.shape[1],
         categories=[
-            None if sparse.issparse(table) else _categories(table.iloc[:, at], name)
+            None if kinds[at] in "biuf" else _categories(table.iloc[:, at], name)
             for at, name in zip(positions, names, strict=True)
         ],
     )
@@ -201,7 +206,7 @@ def _categories(column: pd.Series, name: Hashable) -> list[Any] | None:
     """Return the categories that occur in a column, or None if it holds numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _levels(column.cat.remove_unused_categories().cat.categories)
-    if column.dtype.kind in "biuf" or (kind := _kind(column)) in ("number", "empty"):
+    if (kind := _kind(column)) in ("number", "empty"):
         return None
     if kind != "string":
         raise ValueError(
