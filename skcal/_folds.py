@@ -338,8 +338,13 @@ class HeldOutScores(NamedTuple):
         n_jobs: int | None,
         verbose: bool,
         keep_models: bool = False,
+        rebalance: bool = True,
     ) -> "HeldOutScores":
-        """Fit a copy of the model once per fold and score that fold's test rows."""
+        """Fit a copy of the model once per fold and score that fold's test rows.
+
+        To judge a model, turn ``rebalance`` off: it tells each fold's model of the
+        held-out labels, and would hide that a site has another base rate.
+        """
         check_model(model)
         tested = rows.take(np.concatenate([test for _, test in splits]))
 
@@ -352,7 +357,7 @@ class HeldOutScores(NamedTuple):
             scores, methods, models = zip(*results, strict=True)
             return cls(np.concatenate(scores), tested, classes, methods[0], models)
 
-        if rows.y.ndim == 2:
+        if rows.y.ndim == 2 or not rebalance:
             return run(splits)
         held_out, codes = run(splits), encode_labels(rows.y, classes)
         scores = check_scores(held_out.scores, held_out.input_type)

@@ -23,6 +23,7 @@ from ._resampling import (
     design_effect,
     is_clustered,
     units_of,
+    variance_of_mean,
 )
 
 # Below this count, a t quantile grows faster than the doubt about a variance.
@@ -135,6 +136,12 @@ def normal_tail(sample: Sample, confidence: float) -> float:
     if is_clustered(sample):
         return float(ndtr(-critical_value(sample, confidence)))
     return (1 - confidence) / 2
+
+
+def cautious_variance(influence: Array, sample: Sample) -> Array:
+    """Return the variance of a mean, which groups can raise but not lower."""
+    by_row = variance_of_mean(influence, sample, by_group=False)
+    return by_row * design_effect(influence, sample)
 
 
 def robust_critical_value(influence: Array, sample: Sample, confidence: float) -> float:

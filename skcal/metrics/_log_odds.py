@@ -1,6 +1,5 @@
 """The calibration intercept and slope: logistic fits on the predicted log odds."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -9,9 +8,9 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit, ndtri
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, Sample
-from ._events import Event, Row, robust_critical_value
-from ._resampling import is_clustered, variance_of_mean
+from .._data import Array, Sample, warn
+from ._events import Event, Row, cautious_variance, robust_critical_value
+from ._resampling import is_clustered
 
 
 def intercept_and_slope(
@@ -81,13 +80,13 @@ def _last_coefficient(
     )
     if abs(found.jac).max() > 1e-4:
         message = f"The calibration intercept or slope is inexact: {found.message}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
     fitted = expit(found.x @ design + offset)
     lever = np.linalg.pinv(found.hess)[-1] @ design / (rate * (1 - rate))
     influence = lever * (hit - fitted)
     estimate = found.x[-1] + share @ influence
 
-    variance = variance_of_mean(influence, sample)
+    variance = cautious_variance(influence, sample)
     critical = robust_critical_value(influence, sample, confidence)
     if np.ptp(share) < 1e-9 * share.max():
         # The usual variance assumes the logistic model. It stands, unless groups or a

@@ -120,7 +120,9 @@ def benefit_table(event: Event, thresholds: Any, confidence: float) -> pd.DataFr
 
     totals = cell_totals(np.ones(len(cells)), cells, n_cells, event.sample)
     centred = gain - model[:, None]
-    variance = np.vecdot(centred @ (totals.T @ totals).toarray(), centred).clip(0)
+    variance = np.vecdot(centred @ (totals.T @ totals).toarray(), centred)
+    by_row = centred**2 @ np.bincount(cells, event.share**2, n_cells)
+    variance = np.maximum(variance, by_row)
     (miss, hit), critical = event.steps, critical_value(event.sample, confidence)
     down, up = miss * (odds + model.clip(0)), hit * (1 - model)
     lower, upper = padded_interval(model, variance, down, up, critical)

@@ -1,7 +1,6 @@
 """Discrimination, overall fit and calibration, as a validation study reports them."""
 
 import reprlib
-import warnings
 from collections import defaultdict
 from typing import Any
 
@@ -10,12 +9,13 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 from sklearn.exceptions import UndefinedMetricWarning
 
-from .._data import Array, Sample, check_number, check_predictions
+from .._data import Array, Sample, check_number, check_predictions, warn
 from ..losses import LOG_LOSS_CLIP
 from ._events import (
     Event,
     Row,
     by_class,
+    cautious_variance,
     clopper_pearson,
     padded_interval,
     ratio,
@@ -26,7 +26,6 @@ from ._log_odds import intercept_and_slope
 from ._resampling import (
     critical_value,
     independent_rows,
-    variance_of_mean,
     warn_of_few_groups,
 )
 
@@ -120,7 +119,7 @@ def validation_statistics(
     table = sample_statistics(sample, confidence)
     warn_of_few_groups(sample)
     if notes := table.attrs["notes"]:
-        warnings.warn(" ".join(notes), UndefinedMetricWarning, stacklevel=2)
+        warn(" ".join(notes), UndefinedMetricWarning)
     return table
 
 
@@ -186,7 +185,7 @@ def _ratio_of_means(event: Event, top: Any, bottom: Any, critical: float) -> Any
     scale = event.share @ observed(bottom)
     estimate = event.share @ observed(top) / scale
     influence = (top - estimate * bottom) / scale
-    variance = variance_of_mean(observed(influence), event.sample)
+    variance = cautious_variance(observed(influence), event.sample)
     # A typical step is one that the predictions expect, and none is quite impossible.
     chance = (
         np.array([1 - event.proba, event.proba]) + 1 / len(event.hit)
@@ -210,7 +209,7 @@ def _auc(event: Event, confidence: float) -> Row:
     placement = np.where(event.hit, misses_below[level], 1 - hits_below[level])
     influence = (placement - auc) / totals[event.hit.astype(int)]
     step = min((event.steps / totals).max(), 1.0)
-    variance = variance_of_mean(influence, event.sample)
+    variance = cautious_variance(influence, event.sample)
     variance += step**2 * ((auc - 0.5) ** 2 + 1 / 12)
     centre = (auc + step / 2) / (1 + step)
     trials = centre * (1 - centre) / variance

@@ -171,7 +171,14 @@ def compare_calibrators(
     else:
         with unrouted():
             held_out = HeldOutScores.of_folds(
-                estimator, rows, splits, np.unique(rows.y), "auto", n_jobs, verbose
+                estimator,
+                rows,
+                splits,
+                np.unique(rows.y),
+                "auto",
+                n_jobs,
+                verbose,
+                rebalance=False,
             )
     held_out = held_out._replace(
         rows=replace(held_out.rows, table=features, arguments={})

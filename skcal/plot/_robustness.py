@@ -136,7 +136,14 @@ class RobustnessDisplay(Display):
             model = clone(estimator).set_params(**{key: ambiguity})
             with unrouted():
                 proba[radius] = HeldOutScores.of_folds(
-                    model, rows, splits, classes, "predict_proba", n_jobs, False
+                    model,
+                    rows,
+                    splits,
+                    classes,
+                    "predict_proba",
+                    n_jobs,
+                    False,
+                    rebalance=False,
                 ).scores
         kwargs.pop("input_type", None)
         kwargs.setdefault("loss", parameters[key.replace("ambiguity", "loss")])

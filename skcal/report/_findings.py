@@ -95,11 +95,12 @@ def _of_class(statistics: pd.DataFrame) -> str:
 
 def _of_classes(statistics: pd.DataFrame) -> str:
     rate, slope = (statistics.xs(s, level=1) for s in ("observed_expected", "slope"))
+    more, less = (rate["lower"] > 1).sum(), (rate["upper"] < 1).sum()
     return (
-        f"Of the {len(rate):,} classes, {(rate['lower'] > 1).sum()} occur clearly more "
-        f"often than predicted and {(rate['upper'] < 1).sum()} less. The probabilities "
-        f"of {(slope['upper'] < 1).sum()} are too extreme, and those of "
-        f"{(slope['lower'] > 1).sum()} not extreme enough. Each class is judged by its "
+        f"Classes that occur clearly more often than predicted: {more} of "
+        f"{len(rate):,}; less often: {less}. Classes whose "
+        f"probabilities are too extreme: {(slope['upper'] < 1).sum()}; not extreme "
+        f"enough: {(slope['lower'] > 1).sum()}. Each class is judged by its "
         "own interval, so among many classes a few stray by chance."
     )
 

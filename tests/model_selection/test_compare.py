@@ -6,10 +6,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from scipy.stats import sem
 from sklearn.datasets import make_classification
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import (
     GroupKFold,
@@ -319,3 +320,15 @@ def test_costs_that_vary_by_row_are_read_from_the_models_input():
     proba = cross_val_predict(GaussianNB(), abs(X), Y, cv=2, method="predict_proba")
     cost = expected_cost(Y, proba, costs=stakes, features=abs(X))
     assert result.table.loc["uncalibrated", "realized_cost"] == pytest.approx(cost)
+
+
+def test_a_site_with_another_base_rate_is_judged_as_it_is():
+    (risk, y), site = shifted(0), np.arange(400) // 100
+    y[:100], X = risk[:100] > 0.05, logit(risk)[:, None]
+    model, cv = LogisticRegression(), KFold(4)
+    proba = cross_val_predict(model, X, y, cv=cv, method="predict_proba")
+    table = compare_calibrators(
+        model, X, y, calibrators=[], sensitive_features=site, cv=cv
+    ).table
+    worst = worst_group_loss(y, proba, sensitive_features=site)
+    assert table["worst_group_loss"].item() == pytest.approx(worst)
