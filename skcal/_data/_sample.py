@@ -25,6 +25,8 @@ class Sample(Rows):
 
     scores: Scores
     classes: Array
+    # Whether the weights were sampling weights before ``as_evidence`` scaled them.
+    sampled: bool = False
     shared: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -56,7 +58,12 @@ class Sample(Rows):
         if self.groups is None and self.weight_type != "sampling":
             return self
         weight = self.evidence(*(() if self.groups is None else self._residuals()))
-        return replace(self, weight=weight, weight_type="counts")
+        return replace(
+            self,
+            weight=weight,
+            weight_type="counts",
+            sampled=self.sampled or self.weight_type == "sampling",
+        )
 
     def _residuals(self) -> list[tuple[Array, Array]]:
         """Return residuals and predictions, of the top class and of common classes."""

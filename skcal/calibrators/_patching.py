@@ -1,6 +1,5 @@
 """Utility patching: find where a utility is furthest off, mend it there, repeat."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -20,29 +19,36 @@ from .._data import (
     namespace,
     row_blocks,
     smooth,
+    warn,
 )
 from .._estimator import Block, fit_nested, mapped_sample, progress
 from .._solvers._patch_updates import UPDATES, PatchedRows, two_outcomes
-from ..utilities._base import Family, Member
+from ..utilities._base import Member
 from ..utilities._families import bind, check_utility
 from ..utilities._intervals import RESOLUTION, Interval
-from ..utilities._search import Finding, recheck, worst_members
+from ..utilities._search import Finding, likely_offenders, recheck, worst_members
+from ..utilities._standard_error import standard_error
 from ..utilities._units import read_units
 from ._base import BaseCalibrator, check_map
-from ._temperature import TemperatureScaling
+from ._chain import ChainedCalibration
+from ._dirichlet import DirichletCalibration
+from ._spline import SplineScaling
+from ._vector import VectorScaling
 
 # A calibrated model's error is about 1.6 of these standard errors, on average.
 NOISE_MULTIPLE = 1.5
 # Families up to this size are audited in full at every step.
 SMALL_FAMILY = 32
-N_SUSPECTS = 12
 # Above this size the patches act on float32, in fit and prediction alike.
 SINGLE_PRECISION_ENTRIES = 2**22
+# Above these sizes the default start leaves out its spline, and its full matrix.
+MAX_CURVE_ENTRIES = 2**22
+MAX_MATRIX_CLASSES = 50
 
 
 @dataclass(frozen=True)
 class Patch:
-    """One step of :class:`UtilityPatching`.
+    """One step of [`UtilityPatching`][skcal.UtilityPatching].
 
     Attributes
     ----------
@@ -50,7 +56,7 @@ class Patch:
         The single utility that was furthest off.
     interval : tuple of float
         The patch moves the rows whose predicted utility lies between these. For a
-        :class:`~skcal.utilities.Decision` that is minus the expected cost.
+        ``Decision`` that is minus the expected cost.
     step : float
         How far they move along the payoffs.
     error : float
@@ -81,9 +87,11 @@ class UtilityPatching(BaseCalibrator):
     Parameters
     ----------
     utility : str or utility, default="combined"
-        The utility or family to calibrate; see :mod:`skcal.utilities`.
+        The utility or family to calibrate; see [`skcal.utilities`][skcal.utilities].
+        For costs that vary by row, pass ``features`` to ``fit`` and when predicting.
     init : calibration map, "passthrough" or None, default=None
-        The map to apply first. None is temperature scaling.
+        The map to apply first. None is vector scaling, followed by a spline and, up to
+        50 classes, a Dirichlet map; above 4 million scores, vector scaling alone.
     update : {"entropic", "euclidean"}, default="entropic"
         ``"entropic"`` multiplies by ``exp(step * payoffs)`` and lowers the training
         log loss at every step. ``"euclidean"`` adds ``step * payoffs``, projects onto
@@ -106,12 +114,21 @@ class UtilityPatching(BaseCalibrator):
     ----------
     init_ : calibration map or None
         The fitted first map.
-    patches_ : list of :class:`~skcal.calibrators.Patch`
+    patches_ : list of Patch
         The steps, in order.
     error_ : float
         The calibration error that is left on the training rows.
     n_iter_ : int
         The number of audits: one per patch, and the last.
+
+    See Also
+    --------
+    skcal.metrics.audit_utility : Whether there is an error to mend.
+    skcal.StackedCalibration : The choice for a low log loss.
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration".
 
     Examples
     --------
@@ -155,8 +172,7 @@ class UtilityPatching(BaseCalibrator):
         if isinstance(self.init, str):
             check_option("init", self.init, ["passthrough"])
             return []
-        init = TemperatureScaling() if self.init is None else self.init
-        return [check_map("init", init)]
+        return [] if self.init is None else [check_map("init", self.init)]
 
     def _uses_features(self) -> bool:
         columns = (
@@ -190,7 +206,7 @@ class UtilityPatching(BaseCalibrator):
             )
             worst = findings[0]
             member, interval = worst.locate(current)
-            noise = NOISE_MULTIPLE * _standard_error(worst, member, current)
+            noise = NOISE_MULTIPLE * standard_error(worst.family, member, current)
             family_noise = max(family_noise, noise)
             enough = family_noise if self.tol is None else self.tol
             settled = worst.error <= enough + RESOLUTION * member.magnitude
@@ -200,17 +216,16 @@ class UtilityPatching(BaseCalibrator):
                 suspects = []
                 continue
             if not (few or suspects):
-                suspects = _suspects(findings, families)
+                suspects = likely_offenders(findings, families)
             rate = self.learning_rate or max(0.5, 1 - noise / worst.error)
             self.patches_.append(self._mend(worst, member, interval, current, rate))
 
         self.error_, self.n_iter_ = worst.error, len(self.patches_) + 1
         if not settled:
-            warnings.warn(
+            warn(
                 f"UtilityPatching stopped after {max_iter} patches with an error of "
                 f"{worst.error:.3g}. Raise max_iter or tol.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
     def _mend(
@@ -238,7 +253,9 @@ class UtilityPatching(BaseCalibrator):
         huge = len(sample) * sample.n_classes > SINGLE_PRECISION_ENTRIES
         self._single_precision = huge and self._update == "entropic"
         self.init_ = None
-        for init in self._nested_maps():
+        for init in (
+            [_default_start(sample)] if self.init is None else self._nested_maps()
+        ):
             self.init_ = fit_nested(init, sample)
             sample = mapped_sample(init, sample)
         proba = sample.scores.proba()
@@ -278,29 +295,17 @@ class UtilityPatching(BaseCalibrator):
         return xp.normalised(xp.astype(proba, xp.float64, copy=False))
 
 
-def _standard_error(finding: Finding, member: Member, sample: Sample) -> float:
-    """Return the noise in the mean residual, were the predictions calibrated."""
-    variance = finding.family.variances(member, sample)
-    # Less than one row's payoff is never evidence, however sure the predictions are.
-    span, units = member.span, finding.family.units(sample)
-    if (stakes := finding.family.stakes(units)) is not None:
-        span = float(sample.weight @ stakes[:, 0]) / sample.size
-    total = max(float(sample.weight @ variance), (span / 2) ** 2)
-    return max(float(np.sqrt(total)) / sample.size, 1e-6 * member.magnitude)
+def _default_start(sample: Sample) -> BaseCalibrator:
+    """Return maps that remove smooth faults, which patches would mend only roughly.
 
-
-def _suspects(findings: list[Finding], families: list[Family]) -> list[Finding]:
-    """Pick each family's worst members, and a spread of the others that were scanned.
-
-    The worst are often near copies, such as top-30 and top-31, that one patch mends.
+    Vector scaling comes first, since a curve that all classes share misreads an offset.
     """
-    suspects = []
-    for family in families:
-        own = [finding for finding in findings if finding.family is family]
-        spread = np.geomspace(1, max(len(own), 1), 2 * N_SUSPECTS).astype(int) - 1
-        worst = np.argsort([-f.error for f in own], kind="stable")[:N_SUSPECTS]
-        suspects += [own[index] for index in np.union1d(spread, worst) if own]
-    return suspects
+    if round(sample.size) * sample.n_classes > MAX_CURVE_ENTRIES:
+        return VectorScaling()
+    maps = [VectorScaling(), SplineScaling()]
+    if sample.n_classes <= MAX_MATRIX_CLASSES:
+        maps.append(DirichletCalibration())
+    return ChainedCalibration(maps)
 
 
 def _interval_blocks(

@@ -1,13 +1,12 @@
 """Signs that a cost table is laid out in another way than it would be read."""
 
 import re
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._data import Array
+from .._data import Array, warn
 
 TRUTH = re.compile(
     r"(true|actual|observed|real)([ _.-]?(class|label|outcome|state))?"
@@ -32,7 +31,7 @@ def check_layout(name: str, table: Any, classes: Array) -> None:
     headers = list(table.columns)
     if headers != index.tolist() and set(headers) == set(classes.tolist()):
         if set(headers) != set(index):
-            _warn(
+            warn(
                 f"{name} names the classes in its columns and not in its index, so it "
                 "may be transposed. Its rows are read as the true classes: say so by "
                 "giving it an index of class labels, or pass its transpose."
@@ -59,7 +58,7 @@ def _check_label_column(
             # A real action that costs 0, 1, ... is the best for some classes, not all.
             best = values[:, 0] < values[:, 1:].min(axis=1)
             if best.all() or not best[values[:, 0].argmin()]:
-                _warn(
+                warn(
                     f"The column {header!r} of {name} equals the class labels, and is "
                     f"read as an action. {mend}. If it is an action, name the index, "
                     "with rename_axis('class')."
@@ -71,7 +70,7 @@ def check_unlabelled_order(table: pd.DataFrame, varies: bool) -> None:
     labels = table.index.tolist()
     mend = "Pass labels=, such as model.classes_, with the label of each column."
     if labels != sorted(labels):
-        _warn(
+        warn(
             f"The index of costs, {labels[:10]}, is not sorted, and the probabilities "
             f"are read in sorted order, {sorted(labels)[:10]}. {mend} If the index "
             "holds actions, transpose costs."
@@ -79,7 +78,7 @@ def check_unlabelled_order(table: pd.DataFrame, varies: bool) -> None:
     elif not varies and table.shape[0] == table.shape[1]:
         matrix = table.to_numpy(dtype=float)
         if _has_dominant_action(matrix) and not _has_dominant_action(matrix.T):
-            _warn(
+            warn(
                 "One action is the cheapest whichever class is true, so costs may be "
                 f"transposed: its rows must be the true classes. {mend}"
             )
@@ -87,7 +86,3 @@ def check_unlabelled_order(table: pd.DataFrame, varies: bool) -> None:
 
 def _has_dominant_action(matrix: Array) -> bool:
     return bool((matrix == matrix.min(axis=1, keepdims=True)).all(axis=0).any())
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=2)

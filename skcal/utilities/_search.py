@@ -13,6 +13,8 @@ from ._base import Family, Member, chunk_size
 from ._intervals import Interval, Ordering, residuals, worst_interval
 from ._ranking import HEAD
 
+N_SUSPECTS = 12
+
 
 class Finding(NamedTuple):
     """A member of a family and its calibration error."""
@@ -66,6 +68,20 @@ def recheck(findings: list[Finding], sample: Sample) -> list[Finding]:
             for member in family.evaluate(sample, chunk)
         ]
     return _leader_first(measured)
+
+
+def likely_offenders(findings: list[Finding], families: list[Family]) -> list[Finding]:
+    """Pick each family's worst members, and a spread of the others that were scanned.
+
+    The worst are often near copies, such as top-30 and top-31, that one patch mends.
+    """
+    suspects = []
+    for family in families:
+        own = [finding for finding in findings if finding.family is family]
+        spread = np.geomspace(1, max(len(own), 1), 2 * N_SUSPECTS).astype(int) - 1
+        worst = np.argsort([-f.error for f in own], kind="stable")[:N_SUSPECTS]
+        suspects += [own[index] for index in np.union1d(spread, worst) if own]
+    return suspects
 
 
 def _leader_first(findings: list[Finding]) -> list[Finding]:

@@ -3,15 +3,17 @@ import copy
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from skcal import TemperatureScaling, UtilityPatching, VectorScaling
-from skcal._data import project_to_simplex
+from skcal._data import check_predictions, project_to_simplex
 from skcal.calibrators import _patching
 from skcal.metrics import audit_utility, expected_cost, utility_error_distribution
 from skcal.metrics import utility_calibration_error as uc
-from skcal.utilities import Decision, RandomLinear, RandomRank
+from skcal.utilities import ClassWise, Decision, RandomLinear, RandomRank
+from skcal.utilities._families import bind
+from skcal.utilities._standard_error import standard_error
 from tests.simulate import brier, halves, log_loss, predictions
 
 
@@ -88,6 +90,60 @@ def test_a_calibrated_model_is_left_nearly_alone():
     assert abs(patched - proba).mean() < 0.01
 
 
+@pytest.mark.parametrize("offset", [-8, 4, 15])
+def test_on_offset_scores_it_earns_what_platt_scaling_earns(offset):
+    rng = np.random.default_rng(0)
+    z = rng.normal(-3, 1.5, 23_000)
+    y, score = (rng.random(len(z)) < expit(z)).astype(int), expit(z + offset)
+    costs = [[0, 100], [0, -400]]
+    patched, platt = (
+        -expected_cost(
+            y[3000:], m.fit(score[:3000], y[:3000]).transform(score[3000:]), costs=costs
+        )
+        for m in (
+            UtilityPatching(utility=Decision(costs)),
+            TemperatureScaling(fit_intercept=True),
+        )
+    )
+    assert patched > 0.95 * platt > 0
+
+
+@pytest.mark.parametrize("update", ["entropic", "euclidean"])
+@pytest.mark.parametrize("init", [None, "passthrough"])
+def test_masked_classes_stay_impossible(update, init):
+    rng = np.random.default_rng(0)
+    masked = rng.permuted(np.tile(np.arange(5) < 2, (400, 1)), axis=1)
+    z = np.where(masked, -np.inf, rng.normal(0, 1.5, masked.shape))
+    y = (z + rng.gumbel(size=z.shape)).argmax(axis=1)
+    fitted = UtilityPatching(init=init, update=update, tol=0.02, input_type="logits")
+    assert fitted.fit_transform(2 * z, y)[masked].max() < 1e-12
+    assert fitted.patches_
+
+
+@pytest.mark.parametrize("design", ["amounts", "downsampled", "clustered"])
+def test_the_noise_level_is_the_spread_of_the_mean_residual(design):
+    rng, means, levels = np.random.default_rng(0), [], []
+    for _ in range(150):
+        proba, weight, groups = expit(rng.normal(-3, 1.5, 4000)), np.ones(4000), None
+        chance = rng.random(4000)
+        if design == "clustered":
+            groups = np.arange(4000) // 10
+            proba, chance = proba[groups], chance[groups]
+        y = (chance < proba).astype(int)
+        if design == "amounts":
+            weight = np.where(proba > 0.3, 3000.0, 100.0)
+        if design == "downsampled":
+            weight = np.where(y, 1, 10.0 * (rng.random(4000) < 0.1))
+        sample = check_predictions(
+            y, proba, None, weight, groups=groups, weight_type="sampling"
+        ).as_evidence()
+        (family,) = bind(ClassWise(1), sample.classes)
+        (member,) = family.evaluate(sample, np.array([0]))
+        means.append(np.average(y - proba, weights=weight))
+        levels.append(standard_error(family, member, sample))
+    assert np.mean(levels) == pytest.approx(np.std(means), rel=0.2)
+
+
 def test_running_out_of_steps_warns():
     y, proba = predictions()
     with pytest.warns(ConvergenceWarning, match="Raise max_iter or tol"):
@@ -107,7 +163,9 @@ def test_what_a_nested_map_declares_is_honoured():
 def test_beats_temperature_on_held_out_cifar(shared_data):
     logits, y, new, new_y = halves(shared_data("cifar100_vgg19_ce"))
     scaled = TemperatureScaling(input_type="logits").fit(logits, y).transform(new)
-    patched = UtilityPatching(input_type="logits").fit(logits, y).transform(new)
+    fitted = UtilityPatching(input_type="logits").fit(logits, y)
+    patched = fitted.transform(new)
+    assert fitted.score(new, new_y) > fitted.init_.score(new, new_y) - 0.003
     assert uc(new_y, patched) < 0.43 * uc(new_y, scaled)
     assert log_loss(new_y, patched) < log_loss(new_y, scaled)
 
