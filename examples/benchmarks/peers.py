@@ -1,6 +1,6 @@
 """Other libraries' calibrators, each as ``fit(proba, y) -> predict``.
 
-netcal and probmetrics come with the ``benchmark`` extra, and are left out without it.
+All but scikit-learn's come with the ``benchmark`` extra, and are left out without it.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,13 @@ from sklearn.frozen import FrozenEstimator
 
 Predict = Callable[[np.ndarray], np.ndarray]
 Fit = Callable[[np.ndarray, np.ndarray], Predict]
+# probmetrics' strongest binary methods, with the package that each needs.
+BINARY_METHODS = {
+    "quadratic-scaling": "probmetrics",
+    "beta": "betacal",
+    "ivap-ovr": "venn_abers",
+    "cir": "cir_model",
+}
 
 
 class SavedScores(ClassifierMixin, BaseEstimator):
@@ -69,8 +76,38 @@ def fit_netcal(method: str, proba: np.ndarray, y: np.ndarray) -> Predict:
     return lambda new: np.outer(model.transform(new[:, 1]), [-1, 1]) + np.array([1, 0])
 
 
+def fit_ensemble_temperature(proba: np.ndarray, y: np.ndarray) -> Predict:
+    from probmetrics.calibrators import ETSCalibrator
+
+    # Its default is the Brier score, and the benchmark compares log losses.
+    return ETSCalibrator(loss="ce").fit(proba, y).predict_proba
+
+
+def fit_splinecalib(proba: np.ndarray, y: np.ndarray) -> Predict:
+    from splinecalib import SplineCalib
+
+    model = SplineCalib()
+    model.fit(proba[:, 1], y)
+    return lambda new: np.outer(model.calibrate(new[:, 1]), [-1, 1]) + np.array([1, 0])
+
+
+def further_peers(n_classes: int) -> dict[str, Fit]:
+    """Return the rest of the installed peers that suit this many classes, by name."""
+    peers: dict[str, Fit] = {}
+    if find_spec("probmetrics"):
+        peers["probmetrics ts-mix"] = partial(fit_probmetrics, "ts-mix")
+        if n_classes <= 100:
+            peers["ensemble temperature"] = fit_ensemble_temperature
+    for method, package in BINARY_METHODS.items():
+        if n_classes == 2 and find_spec("probmetrics") and find_spec(package):
+            peers[f"probmetrics {method}"] = partial(fit_probmetrics, method)
+    if n_classes == 2 and find_spec("splinecalib"):
+        peers["splinecalib"] = fit_splinecalib
+    return peers
+
+
 def available_peers() -> dict[str, Fit]:
-    """Return the peers that are installed, by name."""
+    """Return the installed peers that take any number of classes, by name."""
     peers: dict[str, Fit] = {
         f"sklearn {method}": partial(fit_sklearn, method)
         for method in ("sigmoid", "isotonic", "temperature")

@@ -202,10 +202,9 @@ class SoftmaxProblem(WeightedProblem):
 
     def _tolerance(self) -> float:
         """Return the loss to leave ungained: far below sampling error at any size."""
-        if self.design.ridge.size > 100_000:
+        wide = self.n_bias >= 500 and self.dtype is np.float32
+        if wide or self.design.ridge.size > 100_000:
             return 2e-4
-        if self.n_bias >= 500 and self.dtype is np.float32:
-            return 5e-5
         if len(self.sample) * self.sample.n_classes > LARGE_ENTRIES:
             return 1e-7 if self.dtype is np.float32 else 1e-9
         return 1e-17 if self.sample.size * self.sample.n_classes < 2e4 else 1e-11
