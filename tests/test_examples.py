@@ -50,8 +50,14 @@ def test_the_quality_benchmark_reports_on_a_data_folder(monkeypatch, tmp_path, c
     benchmarks = ROOT / "examples" / "benchmarks"
     monkeypatch.syspath_prepend(benchmarks)
     monkeypatch.setattr("peers.find_spec", lambda name: None)
-    run_script(benchmarks / "quality.py", monkeypatch, str(tmp_path), "--seeds", "1")
-    assert re.search(r"skcal default +1\.000", capsys.readouterr().out)
+    arguments = str(tmp_path), "--seeds", "1", "--cache", str(tmp_path / "kept")
+    run_script(benchmarks / "quality.py", monkeypatch, *arguments)
+    report = capsys.readouterr().out
+    assert re.search(r"skcal default \| 1 \| 1\.000", report)
+    with monkeypatch.context() as patch:
+        patch.setattr("runs.run", None)
+        run_script(benchmarks / "quality.py", monkeypatch, *arguments)
+    assert capsys.readouterr().out == report
     run_script(
         benchmarks / "utility_table.py", monkeypatch, str(tmp_path / "simulated.npz")
     )

@@ -1,36 +1,40 @@
 """Speed and memory of skcal beside its peers, as ratios from one run.
 
-Usage: python examples/benchmarks/speed.py DATA_FOLDER
+Usage: python examples/benchmarks/speed.py DATA_FOLDER [SECTION ...]
 
 The folder holds ``lm_distilgpt2_top1000.npz`` and ``cifar100_vgg19_ce.npz``. It needs
-the ``benchmark`` extra and an otherwise idle machine.
+the ``benchmark`` extra and an otherwise idle machine. The tables are in Markdown.
 """
 
+import argparse
 import subprocess
 import sys
 import time
 import tracemalloc
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import minmax_speed
 import numpy as np
 from peers import Fit, fit_netcal, fit_probmetrics, fit_sklearn
 from quality import fit_skcal
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.isotonic import IsotonicRegression
 
 import skcal
 from skcal.metrics import utility_calibration_error
 
 # Fits of one model agree to this in held-out log loss, or the comparison is void.
 SAME_LOSS = 2e-3
+SAMPLED = partial(
+    skcal.metrics.utility_error_distribution, utility=skcal.utilities.RandomLinear(1000)
+)
 
 
-def timed(work: Callable[[], Any], budget: float = 4.0) -> tuple[float, Any]:
+def timed(work: Callable[[], Any], budget: float = 2.0) -> tuple[float, Any]:
     """Return the best time of as many runs as start within the budget, and a result."""
     times: list[float] = []
     while sum(times) < budget and len(times) < 15:
@@ -48,6 +52,24 @@ def peak_bytes(work: Callable[[], Any]) -> int:
     return peak
 
 
+def row(*cells: Any) -> None:
+    texts = (f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells)
+    print("|", " | ".join(texts), "|", flush=True)
+
+
+def header(*names: str) -> None:
+    print()
+    row(*names)
+    print("|---|" + "--:|" * (len(names) - 1))
+
+
+class Fitted(NamedTuple):
+    seconds: float
+    loss: float
+    name: str
+    predict: Any
+
+
 class Problem:
     """Float32 probabilities, split into rows to fit and rows to check the loss on."""
 
@@ -57,26 +79,30 @@ class Problem:
         even = data.get("window", np.arange(len(self.y))) % 2 == 0
         self.train = self.proba[even], self.y[even]
         self.test = self.proba[~even], self.y[~even]
-        self.softmax = timed(partial(softmax, self.train[0], axis=1))[0]
-        print(f"\n{path.stem}: fits on {self.train[0].shape}")
+        self.softmax = timed(partial(softmax, self.train[0], axis=1), 1)[0]
 
-    def fit(self, name: str, fit: Fit) -> tuple[float, float, Any]:
-        """Print and return a fit's time and held-out loss, with its predictor."""
+    def fit(self, name: str, fit: Fit) -> Fitted:
         seconds, predict = timed(partial(fit, *self.train))
         proba, y = self.test
         loss = -np.log(predict(proba)[np.arange(len(y)), y].clip(1e-16)).mean()
-        passes = seconds / self.softmax
-        print(f"  {name:26}{seconds:8.3f} s {passes:7.1f} softmaxes   loss {loss:.4f}")
-        return seconds, loss, predict
+        return Fitted(seconds, loss, name, predict)
 
-    def fit_map(self, calibrator: Any) -> tuple[float, float, Any]:
-        return self.fit(type(calibrator).__name__, partial(fit_skcal, calibrator))
+    def show(
+        self, name: str, calibrator: Any, rival: Fitted, same_model: bool = False
+    ) -> Fitted:
+        """Fit a map, and print its time and held-out loss beside a rival's."""
+        ours = self.fit(name, partial(fit_skcal, calibrator))
+        if same_model and abs(ours.loss - rival.loss) > SAME_LOSS:
+            raise SystemExit(f"{name}: the losses differ, {ours[1]} and {rival[1]}.")
+        times = ours.seconds, ours.seconds / self.softmax, rival.name
+        losses = f"{ours.loss:.3f}", f"{rival.loss:.3f}"
+        row(name, *times, rival.seconds / ours.seconds, *losses)
+        return ours
 
 
-def compare(name: str, ours: tuple, theirs: tuple, same_model: bool = True) -> None:
-    if same_model and abs(ours[1] - theirs[1]) > SAME_LOSS:
-        raise SystemExit(f"{name}: the losses differ, {ours[1]} and {theirs[1]}.")
-    print(f"=> {name}: {theirs[0] / ours[0]:.2f} times as fast")
+@cache
+def language(folder: Path) -> Problem:
+    return Problem(folder / "lm_distilgpt2_top1000.npz")
 
 
 def argsort_per_utility(y: np.ndarray, proba: np.ndarray) -> float:
@@ -99,44 +125,58 @@ def argsort_per_utility(y: np.ndarray, proba: np.ndarray) -> float:
     return max(*by_class, *by_rank)
 
 
-def thousand_classes(problem: Problem) -> None:
-    temperature = problem.fit_map(skcal.TemperatureScaling())
+def fits(folder: Path) -> None:
+    problem = language(folder)
+    header("Fit", "Seconds", "Passes", "Against", "Times as fast", "Loss", "Its loss")
     peers = {
-        "probmetrics temp-scaling": partial(fit_probmetrics, "temp-scaling"),
-        "sklearn temperature": partial(fit_sklearn, "temperature"),
+        "probmetrics temperature": partial(fit_probmetrics, "temp-scaling"),
+        "scikit-learn temperature": partial(fit_sklearn, "temperature"),
         "netcal temperature": partial(fit_netcal, "TemperatureScaling"),
     }
-    rivals = [problem.fit(name, fit) for name, fit in peers.items()]
-    compare("temperature, against the fastest peer", temperature, min(rivals))
-
-    svs = problem.fit("probmetrics svs", partial(fit_probmetrics, "svs"))
-    vector = problem.fit_map(skcal.VectorScaling())
-    compare("vector, against svs", vector, svs)
-    for calibrator in (skcal.UtilityPatching(), skcal.StackedCalibration()):
-        compare("against svs", problem.fit_map(calibrator), svs, same_model=False)
-
-    row = problem.test[0][:1]
-    for name, *pair in [
-        ("temperature", temperature, rivals[0]),
-        ("vector", vector, svs),
-    ]:
-        ours, theirs = (
-            timed(lambda f=each[2]: [f(row) for _ in range(1000)])[0] for each in pair
-        )
-        print(f"=> one row, {name}: {theirs / ours:.2f} times as fast ({ours:.3f} ms)")
-
+    fastest = min(problem.fit(name, fit) for name, fit in peers.items())
+    problem.show("temperature", skcal.TemperatureScaling(), fastest, same_model=True)
+    svs = problem.fit('probmetrics `"svs"`', partial(fit_probmetrics, "svs"))
+    vector = problem.show("vector", skcal.VectorScaling(), svs)
+    biased = skcal.TemperatureScaling(fit_intercept=True)
+    problem.show("temperature with an intercept", biased, vector)
     with warnings.catch_warnings():
         warnings.simplefilter("error", ConvergenceWarning)
-        problem.fit_map(skcal.DirichletCalibration())
-    proba, y = problem.train
-    for name in ("TemperatureScaling", "VectorScaling", "DirichletCalibration"):
-        peak = peak_bytes(partial(getattr(skcal, name)().fit, proba, y))
-        print(
-            f"=> memory, {name}: {peak / proba.nbytes:.2f} inputs, {peak / 1e6:.0f} MB"
+        problem.show("Dirichlet", skcal.DirichletCalibration(), svs)
+    problem.show("default stack", skcal.StackedCalibration(), svs)
+    problem.show("default patching", skcal.UtilityPatching(), svs)
+    cifar = Problem(folder / "cifar100_vgg19_ce.npz")
+    sms = cifar.fit('probmetrics `"sms"`', partial(fit_probmetrics, "sms"))
+    cifar.show("Dirichlet, CIFAR-100 (5,000 x 100)", skcal.DirichletCalibration(), sms)
+
+
+def shapes(folder: Path) -> None:
+    """Time the default stack on simulated scores that are tall, short and wide."""
+    header("Default stack", "Seconds", "Against", "Times as long", "Memory, in inputs")
+    generator = np.random.default_rng(0)
+    margin = generator.normal(-1, 2, 10**6)
+    y = (generator.random(len(margin)) < expit(margin)).astype(int)
+    score = expit(1.5 * margin + 0.5)
+    for n in (10**6, 200):
+        ours, theirs = (
+            timed(partial(model.fit, score[:n], y[:n]))[0]
+            for model in (skcal.StackedCalibration(), IsotonicRegression())
         )
+        row(f"{n:,} binary rows", ours, "`IsotonicRegression`", ours / theirs, "")
+
+    # Word frequencies fall as 1 / rank.
+    logits = 3 * generator.standard_normal((1000, 50_257), dtype=np.float32)
+    logits -= np.log(np.arange(1, 50_258, dtype=np.float32))
+    y = [(each + generator.gumbel(size=len(each))).argmax() for each in logits]
+    logits *= 1.3
+    stack = skcal.StackedCalibration(input_type="logits", classes=np.arange(50_257))
+    fit = partial(stack.fit, logits, y)
+    ours, one_pass = timed(fit)[0], timed(partial(softmax, logits, axis=1), 1)[0]
+    inputs = peak_bytes(fit) / logits.nbytes
+    row("1,000 x 50,257 logits", ours, "one pass", ours / one_pass, inputs)
 
 
-def combined_error(problem: Problem) -> None:
+def errors(folder: Path) -> None:
+    problem = language(folder)
     data = problem.y, problem.proba
     ours, theirs = (
         timed(partial(f, *data))
@@ -144,34 +184,48 @@ def combined_error(problem: Problem) -> None:
     )
     if abs(ours[1] - theirs[1]) > 1e-9:
         raise SystemExit(f"The errors differ: {ours[1]} and {theirs[1]}.")
-    passes = ours[0] / timed(partial(softmax, problem.proba, axis=1))[0]
-    print(f"\nUC on {problem.proba.shape}: {ours[0]:.3f} s, {passes:.1f} softmaxes")
-    compare("combined UC, against an argsort per utility", ours, theirs)
-    sampled = partial(
-        skcal.metrics.utility_error_distribution,
-        utility=skcal.utilities.RandomLinear(1000),
+    header("Work", "Seconds", "Against", "Times as fast")
+    row(
+        "exact UC, 45,000 x 1,000",
+        ours[0],
+        "an argsort per utility",
+        theirs[0] / ours[0],
     )
-    print(f"1,000 sampled utilities: {timed(partial(sampled, *data))[0]:.1f} s")
+    half = problem.proba.astype(np.float16)
+    seconds = timed(partial(utility_calibration_error, problem.y, half))[0]
+    row("the same on float16", seconds, "float32", ours[0] / seconds)
+    row("1,000 sampled utilities", timed(partial(SAMPLED, *data))[0], "", "")
+    seconds, rival = (
+        timed(partial(subprocess.run, [sys.executable, "-c", f"import {name}"]), 5)[0]
+        for name in ("skcal", "sklearn.calibration")
+    )
+    row("`import skcal`", seconds, "`import sklearn.calibration`", rival / seconds)
+
+
+def memory(folder: Path) -> None:
+    problem = language(folder)
+    header("Work", "Peak traced memory beyond the input, in inputs")
+    proba, y = problem.train
+    for name in ("TemperatureScaling", "VectorScaling", "DirichletCalibration"):
+        peak = peak_bytes(partial(getattr(skcal, name)().fit, proba, y))
+        row(f"`{name}` fit", peak / proba.nbytes)
     for name, metric in [
-        ("combined UC", utility_calibration_error),
-        ("sampled", sampled),
+        ("exact UC", utility_calibration_error),
+        ("1,000 sampled utilities", SAMPLED),
     ]:
-        inputs = peak_bytes(partial(metric, *data)) / problem.proba.nbytes
-        print(f"=> memory, {name}: {inputs:.2f} inputs")
+        peak = peak_bytes(partial(metric, problem.y, problem.proba))
+        row(name, peak / problem.proba.nbytes)
 
 
-def growth() -> None:
+def growth(folder: Path) -> None:
     """Print how time and memory grow with ten times the rows, or the classes."""
-    print("\nGrowth from 20,000 x 50 simulated: time, memory")
     works = {
-        "temperature": skcal.TemperatureScaling().fit,
-        "vector": skcal.VectorScaling().fit,
-        "Dirichlet": skcal.DirichletCalibration().fit,
-        "patching, default": skcal.UtilityPatching().fit,
-        # By default more rows reveal smaller faults, which take more patches.
-        "patching, 10 patches": skcal.UtilityPatching(tol=0, max_iter=10).fit,
-        "stack": skcal.StackedCalibration().fit,
-        "combined UC": lambda proba, y: utility_calibration_error(y, proba),
+        "temperature fit": skcal.TemperatureScaling().fit,
+        "vector fit": skcal.VectorScaling().fit,
+        "Dirichlet fit": skcal.DirichletCalibration().fit,
+        "default patching": skcal.UtilityPatching().fit,
+        "default stack": skcal.StackedCalibration().fit,
+        "exact UC": lambda proba, y: utility_calibration_error(y, proba),
     }
     costs = {name: [] for name in works}
     for shape in [(20_000, 50), (200_000, 50), (20_000, 500)]:
@@ -181,32 +235,26 @@ def growth() -> None:
         proba = softmax(1.5 * logits + np.linspace(0, 1, shape[1], dtype="f4"), axis=1)
         for name, work in works.items():
             run = partial(work, proba, y)
-            costs[name].append((timed(run, budget=1)[0], peak_bytes(run)))
-    for name, (base, *larger) in costs.items():
-        rows, classes = np.divide(larger, base).round(1).tolist()
-        print(f"=> {name}: rows {rows}, classes {classes}")
-
-
-def import_time() -> None:
-    ours, theirs = (
-        timed(partial(subprocess.run, [sys.executable, "-c", f"import {name}"]), 10)[0]
-        for name in ("skcal", "sklearn.calibration")
+            costs[name].append((timed(run, budget=0.5)[0], peak_bytes(run)))
+    header(
+        "Work", "Time, 10 times the rows", "Memory", "10 times the classes", "Memory"
     )
-    print(f"\n=> import skcal: {ours / theirs:.2f} times import sklearn.calibration")
+    for name, (base, *larger) in costs.items():
+        row(name, *np.divide(larger, base).ravel().tolist())
 
 
-def main(folder: Path) -> None:
+def main() -> None:
+    sections = {f.__name__: f for f in (fits, shapes, errors, memory, growth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(sections):
+        parser.error(f"no section {unknown.pop()!r}")
     warnings.simplefilter("ignore")
-    cifar = Problem(folder / "cifar100_vgg19_ce.npz")
-    sms = cifar.fit("probmetrics sms", partial(fit_probmetrics, "sms"))
-    compare("Dirichlet, against sms", cifar.fit_map(skcal.DirichletCalibration()), sms)
-    language = Problem(folder / "lm_distilgpt2_top1000.npz")
-    thousand_classes(language)
-    combined_error(language)
-    growth()
-    minmax_speed.main()
-    import_time()
+    for name in arguments.sections or sections:
+        sections[name](arguments.data)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if len(sys.argv) == 2 else sys.exit(__doc__))
+    main()

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from quality import MAPS, fit_skcal, measure
+from quality import MAPS, fit_skcal
+from runs import measure
 from tasks import load_outputs
 
 from skcal.metrics import audit_utility, binned_calibration_error
