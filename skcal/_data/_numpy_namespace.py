@@ -31,6 +31,11 @@ class NumPyNamespace(Namespace):
     def at_least(self, x: Array, lowest: float) -> Array:
         return np.maximum(x, lowest)
 
+    def between(self, x: Array, low: float, high: float) -> Array:
+        if len(x) == 1:
+            return np.array(low < x.item() < high, ndmin=2)
+        return super().between(x, low, high)
+
     def times(self, x: Array, factors: Array) -> Array:
         return x * factors
 
@@ -40,8 +45,8 @@ class NumPyNamespace(Namespace):
         return row_sums(x)[:, None]
 
     def row_dots(self, x: Array, factors: Array) -> Array:
-        if x.size <= FEW_ENTRIES and x.itemsize == 8:
-            return np.vecdot(x, factors)[:, None]
+        if len(x) == 1 and x.itemsize == 8:
+            return x.dot(factors.T)
         return np.einsum("ij,ij->i", x, factors, dtype=np.float64)[:, None]
 
     def row_max(self, x: Array) -> Array:
@@ -76,11 +81,10 @@ class NumPyNamespace(Namespace):
     def interp(self, x: Array, curves: Sequence[Array]) -> Array:
         if len(curves) == 1:
             return np.interp(x, *curves[0])
-        columns = x[0].tolist() if len(x) == 1 else x.T
-        mapped = [
-            np.interp(at, c[0], c[1]) for at, c in zip(columns, curves, strict=True)
-        ]
-        return np.array(mapped).reshape(len(curves), -1).T
+        if len(x) == 1:
+            return np.array([list(map(_on_curve, x[0].tolist(), curves))])
+        columns = zip(x.T, curves, strict=True)
+        return np.array([np.interp(column, *curve) for column, curve in columns]).T
 
     def hinges(self, x: Array, knots: Array, bends: Array) -> Array:
         if x.size <= FEW_ENTRIES:
@@ -122,6 +126,11 @@ class NumPyNamespace(Namespace):
         return proba.argmax(axis=1)[:, None]
 
     def in_top(self, proba: Array, k: int) -> Array:
+        if len(proba) == 1 and (k == 1 or proba.size < NARROW):
+            top = np.zeros(proba.shape, dtype=bool)
+            first = proba.argmax() if k == 1 else (-proba[0]).argsort(kind="stable")[:k]
+            top[0][first] = True
+            return top
         if k == 1:
             return np.arange(proba.shape[1]) == self.top_class(proba)
         narrow = proba.shape[1] < NARROW
@@ -148,6 +157,14 @@ class NumPyNamespace(Namespace):
 
 
 NUMPY = NumPyNamespace(np, "cpu")
+
+
+def _on_curve(at: float, curve: Array) -> float:
+    after = int(curve[0].searchsorted(at, "right"))
+    if not 0 < after < curve.shape[1]:
+        return curve.item(1, -1 if after else 0)
+    (start, end), (low, high) = curve[:, after - 1 : after + 1].tolist()
+    return low + (high - low) / (end - start) * (at - start)
 
 
 def sortable_rows(codes: Array) -> Array:

@@ -7,7 +7,7 @@ from sklearn.utils import check_array
 
 from ._containers import to_numpy
 from ._parameters import check_option
-from ._scores import Array, Scores, row_blocks, row_sums, widened
+from ._scores import NARROW, Array, Scores, row_blocks, row_sums, widened
 
 # Rows this close to summing to 1 are left alone: dividing would break exact ties.
 EXACT_SUM = 1e-6
@@ -128,6 +128,11 @@ def _check_logits(values: Array, name: str) -> None:
 
 def _row_divisors(values: Array, name: str) -> Array | None:
     """Check rows of probabilities and return what to divide them by, if anything."""
+    if len(values) == 1 and values.size < NARROW:
+        # Python checks one short row sooner than NumPy does.
+        row = values[0].tolist()
+        if abs(sum(row) - 1) < EXACT_SUM / 2 and min(row) >= 0:
+            return None
     divisor = None
     for rows in row_blocks(len(values), values.shape[1], 2**17):
         block = widened(values[rows])

@@ -32,6 +32,8 @@ from .._data import (
 from .._estimator import Block, ProbabilityEstimator, atomic_fit, takes
 from .._solvers._weighted_problem import WeightedProblem
 
+SHORT_ROW = 6
+
 
 class BaseCalibrator(ProbabilityEstimator):
     """Base class of calibration maps: classifiers whose ``X`` holds class scores.
@@ -231,7 +233,9 @@ class BaseCalibrator(ProbabilityEstimator):
             part = None if features is None else index_rows(features, rows)
             mapped = Block(xp, scores.take(rows)).through(self, part)
             if xp is NUMPY:
-                np.maximum(mapped, PROBA_FLOOR, out=proba[rows])
+                # Along very short rows, NumPy would spend its time between them.
+                order: Any = "F" if scores.n_classes <= SHORT_ROW else "K"
+                np.maximum(mapped, PROBA_FLOOR, out=proba[rows], order=order)
             else:
                 proba[rows, :] = xp.at_least(mapped, PROBA_FLOOR)
         return proba

@@ -120,7 +120,7 @@ class HistogramBinning(BaseCalibrator):
             self.bin_edges_ = np.arange(1, n_bins) / n_bins * (1 - SCORE_RESOLUTION)
         elif self.strategy == "quantile":
             values = [
-                _binned_value(NUMPY, scores.proba(rows))[:, 0]
+                _binned_value(NUMPY, scores.proba(rows))[0][:, 0]
                 for rows in scores.blocks()
             ]
             self.bin_edges_ = quantile_edges(
@@ -146,11 +146,9 @@ class HistogramBinning(BaseCalibrator):
         """Return a row of codes for each row of probabilities."""
         if self.bin_edges_ is None:
             return grid_codes(proba)
-        codes = xp.bins(self.bin_edges_, _binned_value(xp, proba))
-        if proba.shape[1] > 2:
-            top = xp.top_class(proba)
-            codes += top * (len(self.bin_edges_) + 1)
-        return codes
+        value, top = _binned_value(xp, proba)
+        codes = xp.bins(self.bin_edges_, value)
+        return codes if top is None else codes + top * (len(self.bin_edges_) + 1)
 
     def _apply(self, block: Block, features: Any) -> Tensor:
         xp, proba = block.xp, block.rescaled(self.temperature_, self.offset_)
@@ -220,5 +218,9 @@ def quantile_edges(values: Array, weight: Array, n_bins: int) -> Array:
     return middles[np.unique(nearest)]
 
 
-def _binned_value(xp: Namespace, proba: Tensor) -> Tensor:
-    return proba[:, 1:] if proba.shape[1] == 2 else xp.row_max(proba)
+def _binned_value(xp: Namespace, proba: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the column that is binned, and the top class if there are over two."""
+    if proba.shape[1] == 2:
+        return proba[:, 1:], None
+    top = xp.top_class(proba)
+    return xp.take_along_axis(proba, top, axis=1), top

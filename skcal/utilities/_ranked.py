@@ -25,7 +25,7 @@ class TopClass(Utility):
     """
 
     def _bind(self, classes: Array) -> list[Family]:
-        return TopK(1)._bind(classes)
+        return [Top(np.array([1]))]
 
 
 class TopK(Utility):
