@@ -5,6 +5,7 @@ import pickle
 import threading
 import warnings
 from decimal import Decimal
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -106,6 +107,12 @@ def test_no_seed_follows_numpys_global_one():
 
     assert draws(0) == draws(0)
     assert not set(draws(0)) & set(draws(1))
+
+
+def test_the_package_never_changes_the_warning_filters():
+    for path in Path(skcal.__file__).parent.rglob("*.py"):
+        for call in ("catch_warnings(", "simplefilter(", "filterwarnings("):
+            assert call not in path.read_text("utf-8"), path
 
 
 class Watched(skcal.BaseCalibrator):

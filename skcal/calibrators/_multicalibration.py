@@ -1,6 +1,5 @@
 """Corrections that depend on a row's features."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +15,7 @@ from .._data import (
     encode_features,
     namespace,
     read_layout,
+    warn,
 )
 from .._estimator import Block, fit_nested, predict_sample
 from .._folds import share_rows
@@ -136,11 +136,9 @@ class Multicalibration(BaseCalibrator):
         if (refit := self._cross_fitted(sample)) is not None:
             refit(self, sample.weight)
             return
-        warnings.warn(
+        warn(
             "Multicalibration got no features, so it equals its init. Pass features= "
-            "to fit, or use it in RecalibratedClassifier, which passes its X.",
-            UserWarning,
-            stacklevel=4,
+            "to fit, or use it in RecalibratedClassifier, which passes its X."
         )
         self.init_ = fit_nested(self._nested_maps()[0], sample)
         self._layout: Layout | None = None

@@ -1,12 +1,11 @@
 """Binned calibration errors, as most papers report them."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
-from .._data import Array, Sample, check_integer, check_option, check_predictions
+from .._data import Array, Sample, check_integer, check_option, check_predictions, warn
 from ..utilities import ClassWise, TopClass
 from ..utilities._base import Member
 from ..utilities._families import bind
@@ -122,12 +121,10 @@ def warn_of_cancelling(sample: Sample, mend: str) -> None:
     pooled = abs(sums.sum(axis=0)).sum()
     apart = np.sqrt((sums**2 - variance).clip(0)).sum()
     if apart > 2 * pooled:
-        warnings.warn(
+        warn(
             "Errors cancel between classes: where one class is the most probable the "
             "model is too sure, and where another is, not sure enough. The top-class "
-            f"view hides most of an error of about {apart:.2g}. {mend}",
-            UserWarning,
-            stacklevel=3,
+            f"view hides most of an error of about {apart:.2g}. {mend}"
         )
 
 

@@ -6,7 +6,6 @@ whole groups see any dependence, but only in the events that did occur. Where bo
 apply, the larger noise counts.
 """
 
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
@@ -15,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
-from .._data import Array, Sample, grid_codes
+from .._data import Array, Sample, grid_codes, warn
 from .._estimator import run_parallel
 from ..utilities._base import Family, Member
 from ..utilities._intervals import Ordering, residuals
@@ -77,13 +76,11 @@ def under_both_readings(
     if _may_be_counts(sample) and not _is_tally(sample):
         other = compute(replace(sample, weight_type="sampling"))
         if not np.array_equal(verdict(result), verdict(other)):
-            warnings.warn(
+            warn(
                 f"The whole-number weights were read as {sample.size:,.0f} repeated "
                 f"rows. Read as {len(sample):,} observations, they give another "
                 "verdict. Pass weight_type='sampling' for survey weights, amounts or "
-                "downsampled rows, and weight_type='counts' for repeated rows.",
-                UserWarning,
-                stacklevel=3,
+                "downsampled rows, and weight_type='counts' for repeated rows."
             )
     return result
 
@@ -116,11 +113,9 @@ def warn_of_few_groups(*samples: Sample) -> None:
             "normal, and it can understate the noise. To judge just these groups, "
             "leave groups out."
         )
-        warnings.warn(
+        warn(
             f"Noise is counted by group, and {fewest} is fewer than the "
-            f"{FEWEST_GROUPS} groups that this needs. {assumed}",
-            UserWarning,
-            stacklevel=3,
+            f"{FEWEST_GROUPS} groups that this needs. {assumed}"
         )
 
 

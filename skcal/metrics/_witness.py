@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -193,7 +194,7 @@ def weighted_calibration_error(
     witness : callable, list of callables or array-like
         A function from an ``(n, n_classes)`` matrix of probabilities to a matrix of
         the same shape, or that matrix itself. A list of functions gives the largest
-        of their errors.
+        of their errors. Logits reach a function as probabilities, in blocks of rows.
 
     Returns
     -------
@@ -208,19 +209,28 @@ def weighted_calibration_error(
     sample = check_predictions(
         y_true, y_proba, labels, sample_weight, input_type=input_type
     )
-    proba = sample.scores.proba()
+    # Probabilities are at hand anyway, and a function may expect to see them all.
+    blocks = list(sample.scores.blocks()) if input_type == "logits" else [slice(None)]
 
-    def error(values: Array) -> float:
-        gap = values[np.arange(len(proba)), sample.y] - np.vecdot(values, proba)
-        return abs(float(np.average(gap, weights=sample.weight)))
+    def error(witness_of: Callable[[Array, slice], Array]) -> float:
+        total = 0.0
+        for rows in blocks:
+            proba = sample.scores.proba(rows)
+            values = witness_of(proba, rows)
+            realized = values[np.arange(len(proba)), sample.y[rows]]
+            total += sample.weight[rows] @ (realized - np.vecdot(values, proba))
+        return abs(float(total)) / sample.size
+
+    def error_of(function: Callable[[Array], Any]) -> float:
+        return error(lambda proba, _: call_on_proba("The witness", function, proba))
 
     functions = witness if isinstance(witness, list | tuple) else [witness]
     if functions and all(map(callable, functions)):
-        return max(error(call_on_proba("The witness", f, proba)) for f in functions)
+        return max(map(error_of, functions))
     values = finite_table("witness", witness)
     if values.shape != sample.scores.values.shape:
         raise ValueError(
             "witness must be a function, or a value per row and class with shape "
             f"{sample.scores.values.shape}; got shape {values.shape}."
         )
-    return error(values[sample.positions])
+    return error(lambda _, rows: values[sample.positions[rows]])

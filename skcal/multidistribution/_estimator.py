@@ -1,8 +1,5 @@
 """The min-max estimator."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
@@ -25,6 +22,8 @@ from .._data import (
     is_tensor,
     like_input,
     to_numpy,
+    warn,
+    warnings_once,
 )
 from .._estimator import (
     ProbabilityEstimator,
@@ -167,11 +166,9 @@ class MinMaxEstimator(ProbabilityEstimator):
 
     def _warn_without_groups(self, training: Training) -> None:
         if self.over == "groups" and training.rows.sensitive_features is None:
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} got no groups, so this is an ordinary pooled "
-                "fit. Pass sensitive_features to fit, or set sensitive_column.",
-                UserWarning,
-                stacklevel=4,
+                "fit. Pass sensitive_features to fit, or set sensitive_column."
             )
 
     def _solve(self, training: Training, ambiguity: AmbiguitySet) -> None:
@@ -207,9 +204,7 @@ class MinMaxEstimator(ProbabilityEstimator):
         self.duality_gap_ = max(upper - saddle.entropy, 0.0)
         self.certified_ = bool(
             learner.exact
-            and not any(
-                issubclass(each.category, ConvergenceWarning) for each in caught
-            )
+            and not any(issubclass(kind, ConvergenceWarning) for _, kind in caught)
             and upper - saddle.entropy > -GAP_ROUNDING
             # Cross-fitted steps, as in TargetEncoder, predict on other features.
             and abs(upper - saddle.blend.bound) <= GAP_ROUNDING
@@ -249,17 +244,6 @@ def held_min_max(model: Any) -> MinMaxEstimator | None:
         if held is not None and (found := held_min_max(held)) is not None:
             return found
     return None
-
-
-@contextmanager
-def warnings_once() -> Iterator[list[warnings.WarningMessage]]:
-    """Collect the warnings of many fits, and raise each distinct one afterwards."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        yield caught
-    distinct = {(each.category, each.filename, each.lineno): each for each in caught}
-    for each in distinct.values():
-        warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
 
 
 class MultiDistributionCalibrator(MinMaxEstimator):
@@ -426,12 +410,10 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         effective = self.effective_sample_size_
         size = effective * (self.group_weights_**2 / self.group_shares_).sum()
         if effective < min(FEW_ROWS_PER_CLASS * len(self.classes_), 0.499 * size):
-            warnings.warn(
+            warn(
                 f"Q* rests on about {effective:.0f} effective rows of {size:.0f}, so "
                 "the fit may be worse than a pooled one on new data, even for the "
                 "worst group. Use MultiDistributionCalibratorCV, or "
-                "ambiguity=ChiSquareBall(1).",
-                UserWarning,
-                stacklevel=3,
+                "ambiguity=ChiSquareBall(1)."
             )
         return self
