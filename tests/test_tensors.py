@@ -28,8 +28,9 @@ def tensor(request):
 
 
 def test_no_public_estimator_is_left_out():
+    """Multilabel scores have their own tests, in ``tests/export``."""
     public = [name for name in skcal.__all__ if hasattr(getattr(skcal, name), "fit")]
-    assert set(public) - set(NAMES) == {"BaseCalibrator"}
+    assert set(public) - set(NAMES) == {"BaseCalibrator", "MultilabelCalibration"}
 
 
 @pytest.mark.parametrize(("name", "n_classes", "input_type"), CASES)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ._containers import to_numpy
 from ._labels import check_classes
 from ._parameters import check_option
 from ._rows import Rows, check_rows
@@ -38,6 +39,7 @@ def _check_label_matrix(y: Any, name: str) -> Array:
         f"A multilabel {name} needs a row per sample and a column per label, of 0 and 1"
     )
     encode = "Encode lists of labels with sklearn.preprocessing.MultiLabelBinarizer."
+    y = to_numpy(y)
     try:
         values = y.tocsr().data if sparse.issparse(y) else np.asarray(y)
         if values.dtype.kind not in "biuf":

@@ -1,5 +1,7 @@
 """Calibration of rows that may each have several labels."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,10 +14,14 @@ from .._data import (
     PROBA_FLOOR,
     Array,
     Rows,
+    Tensor,
     check_label_rows,
     check_label_scores,
     check_rows,
+    dispatched,
     label_names,
+    like_input,
+    namespace,
     row_blocks,
     warn_of_sampling_weights,
 )
@@ -27,6 +33,8 @@ from ._spline import SplineScaling
 
 # The correlation within groups is measured on this many of the commonest labels.
 N_PROBED_LABELS = 8
+# A label that every training row had has the margin +inf, which no map takes.
+SUREST = 1e300
 
 
 class MultilabelCalibration(ProbabilityEstimator):
@@ -130,7 +138,7 @@ class MultilabelCalibration(ProbabilityEstimator):
         rows = replace(rows, weight=_evidence(rows, scores, is_logits))
 
         counts, logits = count_cells(scores, is_logits, rows)
-        cells = logits if is_logits else expit(logits)
+        cells = np.minimum(logits, SUREST) if is_logits else expit(logits)
         parts = (counts.total - counts.positive).clip(0), counts.positive
         weight = np.concatenate([np.bincount(counts.cell, part) for part in parts])
         outcome = np.repeat([0, 1], len(cells))
@@ -138,20 +146,30 @@ class MultilabelCalibration(ProbabilityEstimator):
         self.calibrator_ = fit_calibrator(
             shared, np.tile(cells, 2), pooled, self.input_type_, np.arange(2)
         )
-        self.coef_, self.intercept_ = fit_label_lines(counts, self._log_odds(cells))
+        log_odds = _log_odds(cells[:, None], self.calibrator_.predict_proba)[:, 0]
+        self.coef_, self.intercept_ = fit_label_lines(counts, log_odds)
         return self
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any) -> Tensor:
         """Return each label's calibrated probability, strictly between 0 and 1."""
         check_is_fitted(self)
-        scores = self._read_scores(X, reset=False)
+        scores = self._read_new_scores(X)
         label_names(len(self.classes_), self.classes_, None, X)
-        proba = np.empty(scores.shape)
+        xp = namespace(scores)
+        proba = xp.empty(scores.shape, dtype=xp.float64, device=xp.device)
         for rows in row_blocks(*scores.shape):
-            expit(
-                self.coef_ * self._log_odds(scores[rows]) + self.intercept_, proba[rows]
-            )
-        return proba.clip(PROBA_FLOOR, np.nextafter(1, 0), out=proba)
+            block = xp.astype(scores[rows, :], xp.float64, copy=False)
+            proba[rows, :] = self._apply(block, self.calibrator_.predict_proba)
+        return like_input(proba, X)
+
+    def _apply(self, scores: Tensor, shared: Callable[[Tensor], Tensor]) -> Tensor:
+        """Map a block in any array library; ``shared`` predicts for ``calibrator_``."""
+        xp = namespace(scores)
+        logits = xp.constant(self.coef_) * _log_odds(scores, shared) + xp.constant(
+            self.intercept_
+        )
+        odds_against = xp.exp(-xp.at_least(logits, math.log(PROBA_FLOOR)))
+        return xp.clip(1 / (1 + odds_against), PROBA_FLOOR, math.nextafter(1, 0))
 
     def _shared_map(self) -> Any:
         if self.calibrator is None:
@@ -164,9 +182,16 @@ class MultilabelCalibration(ProbabilityEstimator):
             )
         return self.calibrator
 
-    def _log_odds(self, scores: Array) -> Array:
-        no, yes = np.log(self.calibrator_.predict_proba(scores.ravel())).T
-        return (yes - no).reshape(scores.shape)
+    def _read_new_scores(self, X: Any) -> Tensor:
+        """Check scores to predict from; a dispatched tensor stays on its device."""
+        if not dispatched(X):
+            return self._read_scores(X, reset=False)
+        X, xp = X.detach() if hasattr(X, "detach") else X, namespace(X)
+        if X.ndim != 2 or 0 in X.shape or xp.any(xp.isnan(X)):
+            return xp.constant(self._read_scores(X, reset=False))
+        # Each column's extremes stand for it.
+        self._read_scores(xp.stack([xp.min(X, axis=0), xp.max(X, axis=0)]), reset=False)
+        return X
 
     def _read_scores(self, X: Any, *, reset: bool) -> Array:
         scores = check_label_scores(X, self.input_type_)
@@ -182,8 +207,9 @@ class MultilabelCalibration(ProbabilityEstimator):
         validate_data(self, table, reset=reset, skip_check_array=True)
         return scores
 
-    def _most_probable(self, proba: Array) -> Array:
-        return (proba > 0.5).astype(int)
+    def _most_probable(self, proba: Tensor) -> Tensor:
+        xp = namespace(proba)
+        return xp.astype(proba > 0.5, xp.int64)
 
     def _reads_scores(self) -> bool:
         return True
@@ -193,6 +219,12 @@ class MultilabelCalibration(ProbabilityEstimator):
         tags.classifier_tags.multi_label, tags.classifier_tags.multi_class = True, False
         tags.target_tags.multi_output, tags.target_tags.single_output = True, False
         return tags
+
+
+def _log_odds(scores: Tensor, shared: Callable[[Tensor], Tensor]) -> Tensor:
+    xp = namespace(scores)
+    logs = xp.log(shared(xp.reshape(xp.clip(scores, None, SUREST), (-1,))))
+    return xp.reshape(logs[:, 1] - logs[:, 0], (-1, scores.shape[1]))
 
 
 def _evidence(rows: Rows, scores: Array, is_logits: bool) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Sample, Tensor, check_flag, warn
+from .._data import BLOCK_ENTRIES, Sample, Tensor, check_flag, warn
 from .._estimator import Block
 from .._solvers._shared_scale import Affine, TemperatureProblem, fit_affine
 from .._solvers._temperature_search import fit_temperature
@@ -92,6 +92,10 @@ class TemperatureScaling(BaseCalibrator):
     def _keep(self, fit: Affine) -> None:
         self.temperature_, self.smoothing_, self.intercept_, self.floor_ = fit[:4]
         self._bound = fit.bound
+
+    def _block_entries(self) -> int:
+        # There is so little else to do that staying in the cache decides the time.
+        return BLOCK_ENTRIES // 2
 
     def _apply(self, block: Block, features: Any) -> Tensor:
         intercept = self.intercept_ if np.count_nonzero(self.intercept_) else None

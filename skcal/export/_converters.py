@@ -11,10 +11,14 @@ import skl2onnx
 import spox
 from skl2onnx.common import data_types, shape_calculator
 from sklearn.compose import ColumnTransformer
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from .._data import Tensor
+from .._estimator import inner_estimators
 from ._graph import GRAPH, open_session, refusal
 from ._inputs import Input
 
@@ -63,6 +67,31 @@ def predicted(model: Any, X: Tensor, method: str) -> Tensor:
     if link == "NONE":
         return ndx.where(scores < FOREST_ZERO, 0.0, scores)
     return scores
+
+
+def label_scores(model: Any, X: Tensor, method: str) -> Tensor:
+    """Return a multilabel model's probability or margin for each label."""
+    if isinstance(model, MLPClassifier):
+        return predicted(model, X, method)
+    if not isinstance(model, OneVsRestClassifier | MultiOutputClassifier):
+        raise refusal(
+            f"A multilabel {type(model).__name__}",
+            "Wrap it in OneVsRestClassifier, or export the fitted map alone and feed "
+            "it the estimator's scores.",
+        )
+    columns = []
+    for member in model.estimators_:
+        # One-vs-rest keeps a label that never varied in y_, in place of a model.
+        seen = np.unique(member.y_ if hasattr(member, "y_") else member.classes_)
+        if len(seen) == 1:
+            low, high = (0.0, 1.0) if method == "predict_proba" else (-np.inf, np.inf)
+            first = ndx.reshape(X[:, 0], (-1, 1))
+            columns.append(GRAPH.full_like(first, high if seen[0] == 1 else low))
+            continue
+        *head, last = inner_estimators(member)
+        scores = predicted(last, transformed(head, X) if head else X, method)
+        columns.append(ndx.reshape(scores[:, -1], (-1, 1)))
+    return ndx.concat(columns, axis=1)
 
 
 def _convert(

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 from .._data import Array, Layout, group_keys
 from .._estimator import ProbabilityEstimator, inner_estimators, is_map
 from .._solvers._feature_matrix import Coding
+from ..calibrators import MultilabelCalibration
 from ..shift import LabelShiftCorrection
 
 N_ROWS = 200
@@ -20,7 +21,7 @@ MAX_ENTRIES = 2**18
 def first_maps(fitted: Any) -> list[Any]:
     """Return the maps that read an estimator's ``X``; none if a model reads it."""
     first = inner_estimators(fitted)[0]
-    if is_map(first):
+    if is_map(first) or isinstance(first, MultilabelCalibration):
         return [first]
     if not isinstance(first, ProbabilityEstimator):
         return []
@@ -41,6 +42,8 @@ def made_up_scores(reader: Any, shape: tuple[int, ...]) -> Array:
     logits[::4] = logits[::4].round()
     masked = logits[::7, 1:]
     masked[generator.random(masked.shape) < 0.5] = -np.inf
+    if isinstance(reader, MultilabelCalibration):
+        return logits if reader.input_type_ == "logits" else expit(logits)
     scores = logits if reader.input_type_ == "logits" else softmax(logits, axis=1)
     if shape == (n_classes,):
         return scores

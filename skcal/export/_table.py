@@ -21,6 +21,7 @@ from .._estimator import (
     is_map,
     predict_with,
 )
+from ..calibrators import MultilabelCalibration
 from ._examples import first_maps, made_up_features, named_as_in_fit
 
 # About what a spreadsheet holds.
@@ -73,6 +74,11 @@ def to_table(fitted: Any, *, tolerance: float = 1e-3) -> pd.DataFrame:
         raise TypeError(
             f"to_table takes a map from scores to probabilities; got {name}. For a "
             "wrapper, pass its calibrator_, or use to_onnx."
+        )
+    if isinstance(maps[0], MultilabelCalibration):
+        raise ValueError(
+            "to_table takes a map of one score, and MultilabelCalibration has one for "
+            "each label. Use to_onnx."
         )
     if len(fitted.classes_) != 2:
         raise ValueError(

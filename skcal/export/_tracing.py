@@ -1,7 +1,7 @@
 """Tracing a fitted estimator: each map by its own ``_apply``, and what joins them."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import groupby
 from operator import and_, or_
 from typing import Any
@@ -29,12 +29,12 @@ from .._estimator import (
     reads_scores,
 )
 from .._solvers._boosting import tree_margins
-from ..calibrators import BaseCalibrator, GroupwiseCalibration
+from ..calibrators import BaseCalibrator, GroupwiseCalibration, MultilabelCalibration
 from ..calibrators._groupwise import shrunk
-from ..classifier import RecalibratedClassifier
+from ..classifier import RecalibratedClassifier, _is_multilabel_map
 from ..multidistribution._estimator import MinMaxEstimator
 from ..shift import LabelShiftCorrection
-from ._converters import predicted, transformed
+from ._converters import label_scores, predicted, transformed
 from ._examples import made_up_features, made_up_groups
 from ._graph import GRAPH, refusal
 from ._inputs import Input
@@ -61,14 +61,7 @@ class Tracer:
         self, model: Any, X: Input | Tensor, method: str, classes: Array
     ) -> Tensor:
         """Trace ``class_scores``: a model, or a pipeline, search or frozen one."""
-        (*head, last), given = inner_estimators(model), X
-        for ours, run in groupby(
-            head, lambda step: isinstance(step, ProbabilityEstimator)
-        ):
-            if ours:
-                X = reduce(lambda X, step: self.proba(step, X), run, X)
-            else:
-                X, self.converted = transformed(list(run), X), True
+        given, (last, X) = X, self._last_step(model, X)
         if isinstance(last, ProbabilityEstimator):
             return class_columns(last, self.proba(last, X), method, classes)
         self.converted = True
@@ -94,6 +87,18 @@ class Tracer:
                 "to_table for two classes.",
             )
         return TRACES[owner](self, fitted, X)
+
+    def _last_step(self, model: Any, X: Input | Tensor) -> tuple[Any, Input | Tensor]:
+        """Return a pipeline's last step, and what the steps before it make of ``X``."""
+        *head, last = inner_estimators(model)
+        for ours, run in groupby(
+            head, lambda step: isinstance(step, ProbabilityEstimator)
+        ):
+            if ours:
+                X = reduce(lambda X, step: self.proba(step, X), run, X)
+            else:
+                X, self.converted = transformed(list(run), X), True
+        return last, X
 
     def _map(self, fitted: Any, X: Input | Tensor) -> Tensor:
         block, valid = read_scores(X, fitted.input_type_, fitted._impossible)
@@ -129,7 +134,12 @@ class Tracer:
         models, parts = fitted._models(), []
         outer = self.membership, self.features
         for model in models:
-            scores = self.scores(model, X, fitted.response_method_, fitted.classes_)
+            if _is_multilabel_map(fitted.calibrator_):
+                last, rows = self._last_step(model, X)
+                scores = label_scores(last, _whole(rows), fitted.response_method_)
+                self.converted = True
+            else:
+                scores = self.scores(model, X, fitted.response_method_, fitted.classes_)
             if fitted.sensitive_column is not None:
                 table = _as_input(X, "sensitive_column")
                 self.membership = (
@@ -154,6 +164,11 @@ class Tracer:
         return GRAPH.at_least(
             GRAPH.blend(fitted.estimator_weights_, parts), PROBA_FLOOR
         )
+
+    def _multilabel(self, fitted: Any, X: Input | Tensor) -> Tensor:
+        proba = fitted._apply(_whole(X), partial(self.proba, fitted.calibrator_))
+        # One bad score spoils its row, as it does for any other map.
+        return ndx.where(ndx.isnan(GRAPH.row_sums(proba)), np.nan, proba)
 
     def _label_shift(self, fitted: Any, X: Input | Tensor) -> Tensor:
         if fitted.estimator is not None:
@@ -186,6 +201,7 @@ TRACES = {
     GroupwiseCalibration: Tracer._per_group,
     RecalibratedClassifier: Tracer._recalibrated,
     MinMaxEstimator: Tracer._min_max,
+    MultilabelCalibration: Tracer._multilabel,
     LabelShiftCorrection: Tracer._label_shift,
 }
 
