@@ -243,6 +243,16 @@ def _deal(
     return shares[cell].T
 
 
+def shuffled(key: Array, seed: int = 0) -> Array:
+    """Return a key with the same ties, in a random order.
+
+    Where a key's order tells of the labels, dealing in that order would copy one fold's
+    noise to the others, and a flexible fit would seem to gain by following it.
+    """
+    distinct, rank = np.unique(key, return_inverse=True)
+    return np.random.default_rng(seed).permutation(len(distinct))[rank]
+
+
 def feature_keys(rows: Rows) -> tuple[Array, Array]:
     """Return the keys by which to deal a model's rows: equal rows stay together."""
     X = rows.features

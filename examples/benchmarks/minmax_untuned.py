@@ -1,6 +1,6 @@
 """The CV estimator on splits and a table it was not tuned on, and held-out regret.
 
-    python examples/benchmarks/minmax_untuned.py DATA_FOLDER [--splits 3]
+    python examples/benchmarks/minmax_untuned.py DATA_FOLDER [--splits 2]
 
 The settings are those of ``minmax_quality.py`` without the group in ``X``.
 """
@@ -62,7 +62,7 @@ def report(rows: list[tuple]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--splits", type=int, default=2)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", r"Q\* rests on")
     rows = [

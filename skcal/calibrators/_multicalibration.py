@@ -18,7 +18,7 @@ from .._data import (
     warn,
 )
 from .._estimator import Block, fit_nested, predict_sample
-from .._folds import share_rows
+from .._folds import share_rows, shuffled
 from .._solvers._boosting import import_lightgbm, tree_margins
 from .._solvers._corrections import (
     Correction,
@@ -163,7 +163,7 @@ class Multicalibration(BaseCalibrator):
         direction = np.random.default_rng(seed).standard_normal(design.shape[1])
         span = coding["high"] - coding["low"]
         direction[: len(span)] /= np.where(span > 0, span, 1)
-        key = (design @ direction).round(9)
+        key = shuffled((design @ direction).round(9), seed)
         order = np.lexsort((sample.weight, sample.y, key))
         # Rows that share features by chance must be able to test one another.
         folds = share_rows(sample, self.cv, lambda: (key, 0 * key), sample.y)

@@ -5,7 +5,7 @@ from scipy.special import ndtr, ndtri
 
 from .._data import Array, group_keys, held_warnings, rows_by_group, warn
 from .._estimator import run_parallel
-from .._folds import Split
+from .._folds import Split, share_rows, shuffled
 from ._learners import Learner, ModelLearner
 
 BASELINES = ("fit", "held_out")
@@ -40,9 +40,11 @@ def baselines(
     losses = np.bincount(codes, weight * pooled) / np.bincount(codes, weight)
     if len(groups) == 1:
         return losses
-    folds = learner.folds(N_FOLDS, codes)
+    # Folds that balanced each group's classes would pass its luck off as a gain.
+    key, same = learner.fold_keys()
+    folds = share_rows(learner.rows, N_FOLDS, lambda: (shuffled(key), same), codes)
     held_out = [learner.held_out_losses(train, test > 0) for train, test in folds]
-    order = np.lexsort((learner.fold_keys()[0], learner.y))
+    order = np.lexsort((key, learner.y))
     tasks = [(learner, rows, order, folds, held_out) for rows in members]
     gain, error = np.transpose(run_parallel(_own_gain, tasks, n_jobs))
     # One lucky group would steer the whole fit. So the chance that any is taken for a

@@ -78,6 +78,15 @@ def test_useless_features_cost_next_to_nothing():
     assert after < 1.005 * log_loss(y[NEW], model.init_.predict_proba(scores)[NEW])
 
 
+def test_one_coarse_feature_does_not_let_the_trees_chase_the_scores():
+    generator = np.random.default_rng(0)
+    logits, flag = generator.normal(size=9000), generator.random(9000) < 0.2
+    truth = expit(logits + 2 * flag)
+    y, scores = (generator.random(9000) < truth).astype(int), expit(logits)
+    model = quick().fit(scores[FIT], y[FIT], features=flag[FIT])
+    assert np.abs(model.transform(scores, features=flag)[:, 1] - truth).mean() < 0.03
+
+
 @pytest.mark.parametrize("site", ["south", None])
 def test_an_unseen_category_is_an_average_one(site):
     scores, _, X, _ = task()
@@ -188,7 +197,7 @@ def test_a_comparison_hands_over_its_input():
     table = compare_calibrators(
         LogisticRegression(), X, y, calibrators=maps, cv=2
     ).table
-    assert table.loc["features", "log_loss"] < 0.9 * table.loc["scores", "log_loss"]
+    assert table.loc["features", "log_loss"] < 0.96 * table.loc["scores", "log_loss"]
 
 
 def test_raw_text_names_the_mend():

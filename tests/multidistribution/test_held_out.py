@@ -75,6 +75,17 @@ def test_groups_of_one_row_or_one_class_keep_the_pooled_loss_or_less():
     assert fair.group_baselines_[2] < pooled[2]
 
 
+def test_groups_that_are_alike_gain_nothing_from_a_flexible_map():
+    X, y = one_law(1200, 1)
+    scores, site = expit(X[:, 0]), np.arange(1200) % 3
+    fine = HistogramBinning(n_bins=60)
+    fair = MultiDistributionCalibrator(fine, **HELD_OUT)
+    proba = fine.fit(scores, y).predict_proba(scores)
+    pooled = [log_loss(y[site == k], proba[site == k]) for k in range(3)]
+    fair.fit(scores, y, sensitive_features=site)
+    assert_allclose(fair.group_baselines_, pooled, atol=0.005)
+
+
 def test_an_unknown_baseline_is_refused():
     with pytest.raises(ValueError, match=r"baseline.*held_out"):
         MultiDistributionCalibrator(VectorScaling(), baseline="cv").fit([0.1], [0])
@@ -121,5 +132,7 @@ def test_the_worst_group_is_reached_through_features():
 
     mend = Multicalibration(init=VectorScaling(), cv=2)
     to_beat = min(worst(mend), worst(MultiDistributionCalibrator(VectorScaling())))
-    assert worst(MultiDistributionCalibrator(mend, tol=0.03)) < 0.95 * to_beat
-    assert worst(MultiDistributionCalibratorCV(mend, tol=0.03, **ENDS)) < 0.95 * to_beat
+    assert worst(MultiDistributionCalibrator(mend, tol=0.03)) < 0.985 * to_beat
+    assert (
+        worst(MultiDistributionCalibratorCV(mend, tol=0.03, **ENDS)) < 0.985 * to_beat
+    )
