@@ -84,6 +84,14 @@ def test_costs_and_many_classes():
     assert CalibrationMonitor().update(*predictions(1000, 10)).drift_.predicted > 0.5
 
 
+def test_costs_that_vary_by_row():
+    stakes = Decision([[0, 5], [0, 5]], per_unit={"amount": [[0, 0], [1, 0]]})
+    y, features = np.tile([0, 1], 100), {"amount": np.tile([10, 20], 100)}
+    monitor = CalibrationMonitor(utility=stakes)
+    drift = monitor.update(y, [0.1] * 200, features=features).drift_
+    assert (drift.predicted, drift.realized) == pytest.approx((1.5, 10))
+
+
 def test_single_rows_gather_evidence_and_the_alarm_stays():
     monitor = CalibrationMonitor()
     for _ in range(12):

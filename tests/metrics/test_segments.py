@@ -13,7 +13,7 @@ from skcal import TemperatureScaling
 from skcal.metrics import audit_segments, utility_calibration_error
 from skcal.model_selection import segment_scorer
 from skcal.plot import SegmentDisplay
-from skcal.utilities import ClassWise, Decision
+from skcal.utilities import ClassWise, Decision, RandomLinear
 from tests.simulate import draw, predictions
 
 
@@ -159,6 +159,7 @@ def test_large_searches_and_bad_features_are_refused():
     wide = np.random.default_rng(0).normal(size=(len(Y), 40))
     for options, message in [
         ({"features": wide, "max_depth": 3}, "limit of 100,000 segments.*max_depth"),
+        ({"features": wide, "utility": RandomLinear(2000)}, "rows x utilities"),
         ({"features": None}, "features is missing"),
         ({"features": X[1:]}, "features has length"),
         ({"features": X, "columns": ["sex"]}, "no column"),
