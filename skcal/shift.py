@@ -21,6 +21,7 @@ from ._estimator import (
     mirror_tags,
     predict_with,
     reads_scores,
+    renormalised,
     uses_features,
 )
 from ._solvers._class_shares import estimate_shares
@@ -173,7 +174,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, ProbabilityEstimator):
     def _scores(self, X: Any, features: Any) -> Any:
         if self.estimator is None:
             return X
-        return predict_with(self.estimator, X, features=features)
+        return renormalised(predict_with(self.estimator, X, features=features))
 
     def _check_estimator(self) -> None:
         if self.estimator is None:

@@ -23,7 +23,9 @@ from sklearn.svm import SVC
 from xgboost import XGBClassifier
 
 from skcal import (
+    LabelShiftCorrection,
     MultiDistributionCalibrator,
+    MultiDistributionCalibratorCV,
     RecalibratedClassifier,
     TemperatureScaling,
     VectorScaling,
@@ -116,6 +118,9 @@ def test_xgboost_on_a_fold_without_a_rare_class():
     assert model.fit(X, y).score(NEW, NEW_Y + (NEW_Y > 0)) > 0.8
     with pytest.raises(ValueError, match=r"fold 1 of cv.*classes \[1\]"):
         model.set_params(ensemble=True).fit(X, y)
+    search = MultiDistributionCalibratorCV(model.estimator, cv=KFold(3), over="classes")
+    with pytest.raises(ValueError, match="fold of cv lacks a class"):
+        search.fit(X, y)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -166,6 +171,12 @@ def test_a_float32_model_whose_rows_miss_one(stray):
     assert utility_calibration_scorer()(model.estimator_, new, NEW_Y) == pytest.approx(
         -utility_calibration_error(NEW_Y, exact), abs=1e-5
     )
+    unshifted = LabelShiftCorrection(
+        FrozenEstimator(model.estimator_),
+        source_prior=[1 / 3] * 3,
+        target_prior=[1 / 3] * 3,
+    )
+    np.testing.assert_allclose(unshifted.fit(new).predict_proba(new), exact, atol=1e-5)
     fair = MultiDistributionCalibrator(GaussianNB(), over="classes", tol=1).fit(x, Y)
     np.testing.assert_allclose(fair.predict_proba(new).sum(axis=1), 1, atol=1e-5)
 

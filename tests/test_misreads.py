@@ -89,6 +89,7 @@ def test_decorated_column_names_are_read(classes, columns):
         lambda: utility_calibration_error(y, pl.from_pandas(frame)),
         lambda: skcal.VectorScaling().fit(frame, y),
         lambda: fitted.predict_proba(frame),
+        lambda: skcal.best_action(frame, np.eye(2), labels=classes),
     ):
         with pytest.raises(ValueError, match="would be read as"):
             misuse()
@@ -108,6 +109,13 @@ def test_decorated_column_names_are_read(classes, columns):
 def test_names_that_say_nothing_pass(y, scores):
     expected = utility_calibration_error(y, scores.to_numpy())
     assert utility_calibration_error(y, scores) == pytest.approx(expected)
+
+
+def test_decorated_names_of_labels_in_another_order_are_refused():
+    y = pd.DataFrame({"cat": Y, "dog": Y4[:200] == 0, "owl": 0}).astype(int)
+    scores = pd.DataFrame(PROBA[:, [0, 1, 1]], columns=["p_dog", "p_cat", "p_owl"])
+    with pytest.raises(ValueError, match="'p_dog' is not in the same place"):
+        skcal.MultilabelCalibration().fit(scores, y)
 
 
 def test_a_lone_column_that_mentions_the_first_class_warns():

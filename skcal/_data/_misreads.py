@@ -13,9 +13,9 @@ from ._warnings import warn
 if TYPE_CHECKING:
     from ._sample import Sample
 
-# The checks look at this many rows, so that their cost does not grow with the sample.
-PROBED_ROWS = 2000
-MOST_PROBED_CLASSES = 100
+# The check looks at this many rows, so that its cost does not grow with the sample.
+PROBED_ROWS = 1000
+MOST_PROBED_CLASSES = 30
 # Unrelated scores pass this many standard errors a few times in a million.
 SURE = 4.5
 # By how much weights may overstate Kish's sample size before the reading matters.
@@ -64,11 +64,13 @@ def warn_of_swapped_columns(sample: "Sample", argument: str) -> None:
     among = np.ix_(measured, measured)
     owner = measured[linear_sum_assignment(means[among].T, maximize=True)[1]]
     column, owner = measured[owner != measured], owner[owner != measured]
+    if not len(column):
+        return
     gain = means[owner, column] - means[column, column]
     noise = np.sqrt(variances[owner, column] + variances[column, column])
     sure = gain > np.maximum(SURE * noise, 1e-6 * means[owner, column])
     # The owner must stand out from all other classes too, or no order would be right.
-    runner_up = np.sort(means[measured][:, column], axis=0)[-2:][:1].ravel()
+    runner_up = np.sort(means[measured][:, column], axis=0)[-2]
     sure &= means[owner, column] - runner_up > gain / 2
     if sure.sum() < 2:
         return
@@ -92,9 +94,14 @@ def warn_of_swapped_columns(sample: "Sample", argument: str) -> None:
 def _some_of_each_class(sample: "Sample") -> Array:
     """Return a few rows of each class, no two of them from one group."""
     wanted = PROBED_ROWS / sample.n_classes
-    chance = (wanted / np.bincount(sample.y).clip(1)).astype(np.float32)
-    draws = np.random.default_rng(0).random(len(sample), np.float32)
-    rows = np.flatnonzero(draws < chance[sample.y])
+    counts = np.bincount(sample.y)
+    generator, rarest = np.random.default_rng(0), max(counts[counts > 0].min(), wanted)
+    # Thin all rows as far as the rarest class allows, and then the common classes.
+    n_drawn = round(len(sample) * wanted / rarest)
+    rows = np.arange(n_drawn)
+    if n_drawn < len(sample):
+        rows = np.sort(generator.choice(len(sample), n_drawn, replace=False))
+    rows = rows[generator.random(n_drawn) * counts[sample.y[rows]] < rarest]
     if sample.clusters is None:
         return rows
     cells = sample.clusters[rows] * sample.n_classes + sample.y[rows]

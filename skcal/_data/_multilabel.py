@@ -12,6 +12,7 @@ from ._parameters import check_option
 from ._rows import Rows, check_rows
 from ._score_checks import ENTRY_TOLERANCE, INPUT_TYPES, as_matrix
 from ._scores import Array, row_blocks
+from ._spellings import mentioned_columns
 
 
 def is_multilabel(y: Any) -> bool:
@@ -113,6 +114,9 @@ def label_names(
     for table in (y, scores):
         own = list(getattr(table, "columns", []))
         moved = [label for at, label in enumerate(own) if place.get(label, at) != at]
+        if not moved and len(own) == n_labels and not place.keys() >= {*own}:
+            mentioned = enumerate(mentioned_columns(own, names))
+            moved = [own[at] for at, column in mentioned if column not in (None, at)]
         if moved and own != list(range(n_labels)):
             raise ValueError(
                 f"The column {moved[0]!r} is not in the same place in the scores, the "

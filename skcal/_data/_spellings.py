@@ -56,7 +56,7 @@ def check_column_names(scores: Any, classes: Array, argument: str = "classes") -
 
     exact = [column_of.get(each) for each in spellings]
     if not misplaced(exact) and (
-        None not in exact or not misplaced(_mentioned(names, classes))
+        None not in exact or not misplaced(mentioned_columns(names, classes))
     ):
         return
     message = (
@@ -85,7 +85,7 @@ def _words(name: Any) -> tuple[Any, ...]:
     return tuple(_spelling(word.capitalize()) for word in words)
 
 
-def _mentioned(names: list[Any], classes: Array) -> list[int | None]:
+def mentioned_columns(names: list[Any], classes: Array) -> list[int | None]:
     """Return the column of the class that each name mentions, where that is telling."""
     column_of = {_words(label): i for i, label in enumerate(classes.tolist())}
     words = [_words(name) for name in names]

@@ -9,6 +9,7 @@ from .._data import (
     Array,
     Sample,
     check_classes,
+    check_column_names,
     check_features,
     check_predictions,
     check_scores,
@@ -75,6 +76,8 @@ def best_action(
         classes = resolve_classes(
             index, scores.n_classes, labels, scores=y_proba, argument="labels"
         )
+    elif labels is not None and len(labels) == scores.n_classes:
+        check_column_names(y_proba, np.asarray(labels), "labels")
     matrix, rates, names = decision._tables(classes)
     named = list(getattr(y_proba, "columns", [getattr(y_proba, "name", None)]))
     if frame is not None and labels is None and named[-1] != str(classes[-1]):

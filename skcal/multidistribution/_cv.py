@@ -219,7 +219,18 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         tasks = [
             (settings, training.rows, names, codes, candidates, *f) for f in usable
         ]
-        outcomes = run_parallel(_score_fold, tasks, self.n_jobs, self.verbose, "Folds")
+        try:
+            outcomes = run_parallel(
+                _score_fold, tasks, self.n_jobs, self.verbose, "Folds"
+            )
+        except ValueError as error:
+            y = training.learner.y
+            if all(set(y[train > 0]) == set(y) for train, _ in usable):
+                raise
+            raise ValueError(
+                f"Some fold of cv lacks a class, and the estimator failed: {error} "
+                "Pass a splitter that trains on every class in each fold."
+            ) from error
         losses, weight, baselines = zip(*outcomes, strict=True)
         tested = np.concatenate([np.flatnonzero(each) for each in weight])
         rows = training.learner.rows.take(tested).reweighted(
