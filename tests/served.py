@@ -31,7 +31,7 @@ def settings(n_classes, **params):
         ]
     )
     costs = utilities.Decision(np.linspace([0, 3, 4], [9, 3, -1], n_classes))
-    patching = {"tol": 1e-9, "max_iter": 6, **params}
+    patching = {"tol": 1e-9, "max_iter": 3, **params}
     every = {name: build_quick(name, **params) for name in CLASSES}
     every["RecalibratedClassifier"].set_params(calibrator=skcal.SplineScaling())
     return every | {

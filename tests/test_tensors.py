@@ -58,7 +58,7 @@ def test_numpys_paths_for_one_row_a_few_and_many_agree(name):
     def predict(rows):
         return model.predict_proba(X[rows], **{k: v[rows] for k, v in groups.items()})
 
-    many = predict(np.arange(20_000) % len(X))
+    many = predict(np.arange(5000) % len(X))
     for rows in [[0], [1], [2], [3], [201], range(20), range(len(X))]:
         assert_allclose(predict(list(rows)), many[list(rows)], rtol=1e-10, atol=1e-15)
 

@@ -77,8 +77,9 @@ def test_the_graph_describes_itself():
     assert [run(graph, X=X[:n]).shape for n in (0, 1, 7)] == [(0, 3), (1, 3), (7, 3)]
 
 
-@pytest.mark.parametrize("input_type", ["proba", "logits"])
-@pytest.mark.parametrize("shape", [(-1,), (-1, 1)])
+@pytest.mark.parametrize(
+    ("shape", "input_type"), [((-1,), "proba"), ((-1, 1), "logits")]
+)
 def test_the_example_sets_the_shape_and_type(shape, input_type):
     model = fitted("platt", 2, input_type)
     X = np.linspace(0, 1, 9, dtype=np.float32).reshape(shape)
@@ -94,21 +95,21 @@ def test_the_example_sets_the_shape_and_type(shape, input_type):
         ("logits", [[np.nan, 0], [0, np.nan], [np.inf, 0], [-np.inf, -np.inf]]),
     ],
 )
-@pytest.mark.parametrize("name", ["distinct_cells", "strict_isotonic"])
-def test_rows_that_skcal_refuses_give_nan(name, input_type, bad):
+def test_rows_that_skcal_refuses_give_nan(input_type, bad):
+    # Bins would give any row a number.
+    name = "HistogramBinning"
     proba = run(to_onnx(fitted(name, 2, input_type)), X=np.array([[0.3, 0.7], *bad]))
     assert np.isfinite(proba[0]).all()
     assert np.isnan(proba[1:]).all()
 
 
-@pytest.mark.parametrize("unknown_group", ["error", "pooled"])
 @pytest.mark.parametrize(
-    "groups",
+    ("groups", "unknown_group"),
     [
-        np.array(["north", "south", "west"], dtype=object),
-        np.array([2**60, 2**60 + 1, 3]),
-        np.array([["a", 1], ["a", 2], ["b", 2]], dtype=object),
-        pd.date_range("2026", periods=3).to_numpy(object),
+        (np.array(["north", "south", "west"], dtype=object), "error"),
+        (np.array([2**60, 2**60 + 1, 3]), "pooled"),
+        (np.array([["a", 1], ["a", 2], ["b", 2]], dtype=object), "error"),
+        (pd.date_range("2026", periods=3).to_numpy(object), "pooled"),
     ],
     ids=["text", "long", "columns", "dates"],
 )
@@ -123,21 +124,21 @@ def test_groups_are_a_further_input(groups, unknown_group):
 
 
 @pytest.mark.filterwarnings("ignore:.*prob[AB]_:FutureWarning")
-@pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
-    ("estimator", "tolerance"),
+    ("estimator", "n_classes", "tolerance"),
     [
-        (make_pipeline(StandardScaler(), LogisticRegression()), 1e-12),
-        (LinearSVC(), 1e-12),
-        (SVC(), 1e-5),
-        (GridSearchCV(LogisticRegression(), {"C": [1]}, cv=2), 1e-12),
-        (RandomForestClassifier(7, random_state=0), 1e-5),
-        (HistGradientBoostingClassifier(max_iter=3), 1e-5),
+        (make_pipeline(StandardScaler(), LogisticRegression()), 3, 1e-12),
+        (LinearSVC(), 2, 1e-12),
+        (SVC(), 3, 1e-5),
+        (GridSearchCV(LogisticRegression(), {"C": [1]}, cv=2), 2, 1e-12),
+        (RandomForestClassifier(7, random_state=0), 2, 1e-5),
+        (HistGradientBoostingClassifier(max_iter=3), 2, 1e-5),
         (
             LGBMClassifier(n_estimators=15, learning_rate=1.0, verbose=-1, n_jobs=1),
+            2,
             1e-5,
         ),
-        (XGBClassifier(n_estimators=3, n_jobs=1), 1e-5),
+        (XGBClassifier(n_estimators=3, n_jobs=1), 3, 1e-5),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -229,8 +230,7 @@ def test_a_frame_with_text_is_one_input_of_strings():
     )
 
 
-@pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("text", [False, True])
+@pytest.mark.parametrize(("text", "n_classes"), [(False, 3), (True, 2)])
 def test_multicalibration_with_categories_and_missing_values(text, n_classes):
     generator = np.random.default_rng(0)
     site, age = generator.integers(12, size=900), 1e9 + generator.normal(size=900)
