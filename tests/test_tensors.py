@@ -148,8 +148,8 @@ class Reversed(skcal.TemperatureScaling):
     ids=["map", "subclass", "utility"],
 )
 def test_users_code_takes_a_trip_through_numpy(own, tensor):
-    y, X = served.scores(3, "logits")
-    last = skcal.VectorScaling()
+    y, proba = predictions()
+    X, last = np.log(proba), skcal.VectorScaling()
     chain = skcal.ChainedCalibration([own, last], input_type="logits")
     first, last = served.quietly_fit(chain, X, y).calibrators_
     with dispatch():

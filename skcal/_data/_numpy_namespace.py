@@ -41,7 +41,7 @@ class NumPyNamespace(Namespace):
 
     def row_sums(self, x: Array) -> Array:
         if x.size <= FEW_ENTRIES:
-            return np.add.reduce(x, 1, None, None, True)
+            return np.add.reduce(x, 1, keepdims=True)
         return row_sums(x)[:, None]
 
     def row_dots(self, x: Array, factors: Array) -> Array:
@@ -50,7 +50,7 @@ class NumPyNamespace(Namespace):
         return np.einsum("ij,ij->i", x, factors, dtype=np.float64)[:, None]
 
     def row_max(self, x: Array) -> Array:
-        return np.maximum.reduce(x, 1, None, None, True)
+        return np.maximum.reduce(x, 1, keepdims=True)
 
     def normalised(self, x: Array) -> Array:
         if len(x) == 1:

@@ -45,13 +45,14 @@ def is_plain(calibrator: Any, *methods: str) -> bool:
     """Tell whether a map inherits these public methods from ``BaseCalibrator``."""
     if not is_map(calibrator):
         return False
-    base = _base_of(type(calibrator))
+    kind: Any = type(calibrator)
+    base = _base_of(kind)
     return all(getattr(type(calibrator), m) is getattr(base, m) for m in methods)
 
 
 def has_own_prediction(fitted: Any) -> bool:
     """Tell whether a map overrides ``predict_proba``; quick, since each row asks."""
-    kind = type(fitted)
+    kind: Any = type(fitted)
     return kind.predict_proba is not _base_of(kind).predict_proba
 
 

@@ -16,6 +16,7 @@ from .._data import (
     check_scores,
     group_keys,
 )
+from .._data._numpy_namespace import FEW_ENTRIES
 from .._estimator import (
     Block,
     is_map,
@@ -107,11 +108,13 @@ def _ranges(
     is_logits = reader.input_type_ == "logits"
 
     def trial(scores: Array) -> tuple[Array, Array]:
+        # A few rows would round in another way than a batch, and shift the jumps.
+        n_scores, scores = len(scores), np.resize(scores, max(len(scores), FEW_ENTRIES))
         groups = None if group is None else [group] * len(scores)
         both = check_scores(scores, reader.input_type_).values
         X = named_as_in_fit(reader, both if reader.n_features_in_ == 2 else both[:, 1:])
         proba = predict_with(fitted, X, sensitive_features=groups)
-        return proba[:, 1], _pieces(maps, scores)
+        return proba[:n_scores, 1], _pieces(maps, scores)[:n_scores]
 
     scores, proba = _resolve(trial, _first_scores(is_logits), tolerance)
     band = np.floor(np.log(proba) / (BAND * np.log1p(tolerance)))
