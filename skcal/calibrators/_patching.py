@@ -22,7 +22,13 @@ from .._data import (
     warn,
 )
 from .._estimator import Block, fit_nested, mapped_sample, progress
-from .._solvers._patch_updates import UPDATES, PatchedRows, two_outcomes
+from .._solvers._patch_updates import (
+    UPDATES,
+    PatchedRows,
+    top_keeping_move,
+    two_outcomes,
+)
+from ..utilities import TopClass
 from ..utilities._base import Member
 from ..utilities._families import bind, check_utility
 from ..utilities._intervals import RESOLUTION, Interval
@@ -61,6 +67,8 @@ class Patch:
         How far they move along the payoffs.
     error : float
         The utility's calibration error on the training rows before the step.
+    keeps_top : bool
+        Whether the classes that would overtake the top class are lowered with it.
 
     Examples
     --------
@@ -75,6 +83,7 @@ class Patch:
     interval: tuple[float, float]
     step: float
     error: float
+    keeps_top: bool = False
 
 
 class UtilityPatching(BaseCalibrator):
@@ -243,10 +252,18 @@ class UtilityPatching(BaseCalibrator):
         else:
             blocks = (block for _, block in _interval_blocks(worst, interval, sample))
         step = rate * update.full_step(blocks, interval.gap)
-        for rows, (proba, payoffs, _) in _interval_blocks(worst, interval, sample):
-            sample.scores.values[rows] = update.move(proba, payoffs, step)
         utility = worst.family.utility(worst.position)
-        return Patch(utility, (interval.low, interval.high), step, worst.error)
+        keeps_top = (
+            isinstance(utility, TopClass)
+            and self._update == "entropic"
+            and step < 0
+            and _can_keep_top(worst, interval, sample, step)
+        )
+        move = top_keeping_move if keeps_top else update.move
+        for rows, (proba, payoffs, _) in _interval_blocks(worst, interval, sample):
+            sample.scores.values[rows] = move(proba, payoffs, step)
+        bounds = interval.low, interval.high
+        return Patch(utility, bounds, step, worst.error, keeps_top)
 
     def _fit_start(self, sample: Sample) -> Array:
         """Fit the first map and return new probabilities for the patches to change."""
@@ -276,7 +293,7 @@ class UtilityPatching(BaseCalibrator):
         )
 
     def _apply(self, block: Block, features: Any) -> Tensor:
-        xp, move = block.xp, UPDATES[self._update].move
+        xp, update = block.xp, UPDATES[self._update]
         start = block if self.init_ is None else block.after(self.init_, features)
         proba = self._working_copy(start.proba())
         columns = self._feature_columns
@@ -289,6 +306,7 @@ class UtilityPatching(BaseCalibrator):
             inside = xp.between(xp.row_dots(proba, payoffs), *patch.interval)
             if (stakes := family.stakes(units)) is not None:
                 payoffs = _per_stake(payoffs, stakes)
+            move = top_keeping_move if patch.keeps_top else update.move
             proba = xp.where_rows(
                 inside, partial(move, step=patch.step), proba, payoffs
             )
@@ -306,6 +324,23 @@ def _default_start(sample: Sample) -> BaseCalibrator:
     if sample.n_classes <= MAX_MATRIX_CLASSES:
         maps.append(DirichletCalibration())
     return ChainedCalibration(maps)
+
+
+def _can_keep_top(
+    finding: Finding, interval: Interval, sample: Sample, step: float
+) -> bool:
+    """Tell whether keeping the top class keeps half of a step's gain in log loss.
+
+    A row's runner-up is seldom the better guess, so overtaking costs accuracy.
+    """
+    gains = np.zeros(2)
+    for rows, (proba, payoffs, weight) in _interval_blocks(finding, interval, sample):
+        truth = np.arange(len(rows)), sample.y[rows]
+        for at, move in enumerate((top_keeping_move, UPDATES["entropic"].move)):
+            gains[at] += weight @ np.log(
+                move(proba, payoffs, step)[truth] / proba[truth]
+            )
+    return bool(gains[0] >= gains[1] / 2)
 
 
 def _interval_blocks(

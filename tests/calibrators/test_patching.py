@@ -144,6 +144,16 @@ def test_the_noise_level_is_the_spread_of_the_mean_residual(design):
     assert np.mean(levels) == pytest.approx(np.std(means), rel=0.2)
 
 
+def test_lowering_confidence_keeps_the_top_class_unless_it_is_the_wrong_one():
+    y, proba = predictions(2000, 10, sharpness=3)
+    patching = UtilityPatching(utility="top_class", init="passthrough")
+    patched = patching.fit_transform(proba, y)
+    assert uc(y, patched, utility="top_class") < uc(y, proba, utility="top_class") / 10
+    assert (patched.argmax(axis=1) == proba.argmax(axis=1)).all()
+    wrong = patching.set_params(classes=[0, 1]).fit([0.55] * 500, [0, 0, 0, 0, 1] * 100)
+    assert wrong.transform([0.55])[0, 1] == pytest.approx(0.2, abs=0.05)
+
+
 def test_running_out_of_steps_warns():
     y, proba = predictions()
     with pytest.warns(ConvergenceWarning, match="Raise max_iter or tol"):
@@ -165,7 +175,7 @@ def test_beats_temperature_on_held_out_cifar(shared_data):
     scaled = TemperatureScaling(input_type="logits").fit(logits, y).transform(new)
     fitted = UtilityPatching(input_type="logits").fit(logits, y)
     patched = fitted.transform(new)
-    assert fitted.score(new, new_y) > fitted.init_.score(new, new_y) - 0.003
+    assert fitted.score(new, new_y) > fitted.init_.score(new, new_y) - 0.002
     assert uc(new_y, patched) < 0.43 * uc(new_y, scaled)
     assert log_loss(new_y, patched) < log_loss(new_y, scaled)
 
