@@ -115,7 +115,7 @@ def as_matrix(X: Any, name: str) -> Array:
 
 def _check_logits(values: Array, name: str) -> None:
     for rows in row_blocks(*values.shape):
-        top = values[rows].max(axis=1)
+        top = widened(values[rows]).max(axis=1)
         if np.isfinite(top).all():
             continue
         _refuse_nan_and_inf(top[:, None], np.arange(rows.start, rows.stop), name)

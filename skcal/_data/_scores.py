@@ -161,7 +161,9 @@ class Scores:
         """Return new logits whose row maximum is 0; probability 0 becomes ``-inf``."""
         order: Any = "F" if self.n_classes < NARROW else "C"
         if self.is_logits:
-            logits = np.array(self.values[self._positions(rows)], dtype, order=order)
+            logits = np.array(
+                widened(self.values[self._positions(rows)]), dtype, order=order
+            )
         else:
             with np.errstate(divide="ignore"):
                 logits = np.log(self.proba(rows, widen=False), dtype=dtype, order=order)

@@ -79,13 +79,16 @@ class Columns(Family):
             yield Member(position, values, partial(np.equal, column))
 
     def bounds(self, sample: Sample, outcomes: Array) -> Array:
-        mass = np.zeros(sample.n_classes)
-        for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
-            proba, divisor = sample.scores.unscaled(rows)
-            weight = (sample.weight[rows] / divisor).astype(proba.dtype)
-            mass += np.einsum("i,ij->j", weight, proba)
+        if "ranking" in sample.shared:
+            mass = sample.shared["ranking"].class_mass
+        else:
+            mass = np.zeros(sample.n_classes)
+            for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
+                proba, divisor = sample.scores.unscaled(rows)
+                weight = (sample.weight[rows] / divisor).astype(proba.dtype)
+                mass += np.einsum("i,ij->j", weight, proba)
         # The margin covers summing each block in float32.
-        mass *= 1.01 / sample.size
+        mass = mass * 1.01 / sample.size
         return np.maximum(outcome_shares(sample, outcomes), mass)[..., self.columns]
 
 

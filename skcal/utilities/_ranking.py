@@ -16,11 +16,13 @@ class Ranking(NamedTuple):
 
     ``head[k - 1]`` is each row's top-k mass for the first few k, ``tail[k - 1]`` bounds
     the mean mass outside the top k, and ``ranks`` places the true class, from 0.
+    ``class_mass`` sums each class's weighted probability, to spare another pass.
     """
 
     head: Array
     tail: Array
     ranks: Array
+    class_mass: Array
 
 
 def descending(proba: Array) -> Array:
@@ -37,7 +39,7 @@ def ranking(sample: Sample) -> Ranking:
     """Sort every row, once for all the utilities that are audited on ``sample``."""
     if "ranking" not in sample.shared:
         head = np.empty((min(chunk_size(sample), sample.n_classes, HEAD), len(sample)))
-        mass = np.zeros(sample.n_classes)
+        mass, class_mass = np.zeros((2, sample.n_classes))
         ranks = np.empty(len(sample), dtype=np.int32)
         for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
             proba, divisor = sample.scores.unscaled(rows)
@@ -45,12 +47,13 @@ def ranking(sample: Sample) -> Ranking:
             head[:, rows] = ordered[:, ::-1][:, : len(head)].T / divisor
             weight = (sample.weight[rows] / divisor).astype(proba.dtype)
             mass += np.einsum("i,ij->j", weight, ordered)
+            class_mass += np.einsum("i,ij->j", weight, proba)
             ranks[rows] = _true_class_ranks(proba, ordered, sample.y[rows])
         for k in range(1, len(head)):
             head[k] += head[k - 1]
         # The margins cover float32 sums, and rows that miss 1 by rounding.
         tail = np.append(mass.cumsum()[-2::-1], 0) * 1.01 / sample.size + 2e-6
-        sample.shared["ranking"] = Ranking(head, tail, ranks)
+        sample.shared["ranking"] = Ranking(head, tail, ranks, class_mass)
     return sample.shared["ranking"]
 
 
