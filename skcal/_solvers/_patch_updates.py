@@ -11,8 +11,6 @@ from .._data import Array, Tensor, namespace, project_to_simplex
 
 # One entropic step changes the odds between two classes by at most exp(this).
 MAX_LOG_ODDS = 4.0
-# A move that keeps the top class lets the others rise to this share of it.
-CLOSEST_RIVAL = 0.99
 
 # The probabilities, payoffs and weights of a block of the rows being patched.
 PatchedRows = tuple[Array, Array, Array]
@@ -55,7 +53,8 @@ def top_keeping_move(proba: Tensor, is_top: Tensor, step: float) -> Tensor:
     """Lower the top class as the entropic move does, and its close rivals with it."""
     xp = namespace(proba)
     moved = _entropic_move(proba, is_top, step)
-    share = xp.at_least(proba / xp.row_max(proba), CLOSEST_RIVAL)
+    # A quarter of each lead in log-odds stays: ties would leave the order to rounding.
+    share = xp.sqrt(xp.sqrt(proba / xp.row_max(proba)))
     top = xp.row_max(xp.times(moved, is_top))
     return xp.normalised(xp.minimum(moved, share * top))
 
