@@ -86,7 +86,7 @@ def _told_apart(values: Array) -> list[str]:
 
 @dataclass(frozen=True, repr=False)
 class UtilityAudit:
-    """The result of :func:`audit_utility`; it prints as a sentence.
+    """The result of ``audit_utility``; it prints as a sentence.
 
     The numbers are utilities, so under a cost matrix they are negated costs. The
     sentence speaks of costs. If a family's worst member is an accuracy or a probability
@@ -179,7 +179,7 @@ def audit_utility(
     Parameters
     ----------
     y_true, y_proba, labels, features, input_type, utility
-        As in :func:`utility_calibration_error`.
+        As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     sample_weight : array-like of shape (n_samples,), default=None
         How much each row counts. Weights may depend on the label, as after
         downsampling.
@@ -203,6 +203,11 @@ def audit_utility(
     Returns
     -------
     UtilityAudit
+
+    See Also
+    --------
+    utility_error_bounds : How large the true error can be.
+    audit_segments : The same test within segments of the features.
 
     Examples
     --------

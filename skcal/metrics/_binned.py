@@ -37,7 +37,7 @@ def binned_calibration_error(
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight, input_type
-        As in :func:`utility_calibration_error`.
+        As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     kind : {"top_class", "class_wise", "positive"}, default="top_class"
         Which probability is binned. ``"top_class"`` is the largest, against whether its
         class is true, also with two classes. ``"class_wise"`` is the plain mean over
@@ -48,13 +48,18 @@ def binned_calibration_error(
         The number of bins.
     strategy : {"uniform", "quantile"}, default="uniform"
         ``"uniform"`` bins have equal width and hold their right edge, and the first
-        holds 0, as in :func:`sklearn.calibration.calibration_curve`. ``"quantile"``
+        holds 0, as in ``sklearn.calibration.calibration_curve``. ``"quantile"``
         bins have equal weight and end at the inverted-CDF quantiles; equal
         probabilities always share a bin.
 
     Returns
     -------
     float
+
+    See Also
+    --------
+    utility_calibration_error : The worst interval, with no bins to choose.
+    reliability_table : The bins themselves, with intervals.
 
     Examples
     --------

@@ -34,7 +34,7 @@ MANY_CHOICES = 10_000
 
 @dataclass(frozen=True, repr=False, eq=False)
 class DecisionGuarantee:
-    """The result of :func:`decision_guarantee`; it prints as a sentence.
+    """The result of ``decision_guarantee``; it prints as a sentence.
 
     Attributes
     ----------
@@ -110,7 +110,7 @@ def decision_guarantee(
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight, groups, weight_type, input_type
-        As in :func:`audit_utility`.
+        As in [`audit_utility`][skcal.metrics.audit_utility].
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
     costs : array-like or DataFrame of shape (n_classes, n_actions)
@@ -128,6 +128,10 @@ def decision_guarantee(
     Returns
     -------
     DecisionGuarantee
+
+    See Also
+    --------
+    group_report : Loss and calibration by group.
 
     Examples
     --------

@@ -18,7 +18,7 @@ from ..losses import Loss, get_loss
 
 
 class LossDecomposition(NamedTuple):
-    """The result of :func:`loss_decomposition`.
+    """The result of [`loss_decomposition`][skcal.metrics.loss_decomposition].
 
     Attributes
     ----------
@@ -64,19 +64,24 @@ def loss_decomposition(
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight, groups, weight_type, features, input_type
-        As in :func:`audit_utility`. No fold splits a group, and the map gets
-        ``features`` if it takes them.
+        As in [`audit_utility`][skcal.metrics.audit_utility]. No fold splits a group,
+        and the map gets ``features`` if it takes them.
     loss : {"log", "brier"}, default="log"
         The Brier score is summed over classes, also when there are two.
     calibrator : calibration map, default=None
         None is spline scaling followed by Dirichlet calibration, or by vector scaling
         above 100 classes.
     cv : int, splitter or iterable of splits, default=5
-        An integer assigns folds as :class:`~skcal.StackedCalibration` does.
+        An integer assigns folds as [`StackedCalibration`][skcal.StackedCalibration]
+        does.
 
     Returns
     -------
     LossDecomposition
+
+    See Also
+    --------
+    group_report : The same split for each group.
 
     Examples
     --------

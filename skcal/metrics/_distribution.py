@@ -13,7 +13,7 @@ from ..utilities._search import member_errors
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ErrorDistribution:
-    """The result of :func:`utility_error_distribution`.
+    """The result of ``utility_error_distribution``.
 
     The band holds the whole distribution function of the family's errors on these rows
     with probability ``confidence``. It covers the sampling of utilities, not of rows.
@@ -46,7 +46,7 @@ class ErrorDistribution:
         return below / len(self.errors)
 
     def band(self, error: Any) -> tuple[Array, Array]:
-        """Return the Dvoretzky-Kiefer-Wolfowitz band around :meth:`ecdf`."""
+        """Return the Dvoretzky-Kiefer-Wolfowitz band around ``ecdf``."""
         width = np.sqrt(np.log(2 / (1 - self.confidence)) / (2 * len(self.errors)))
         share = self.ecdf(error)
         return np.maximum(share - width, 0), np.minimum(share + width, 1)
@@ -85,7 +85,7 @@ def utility_error_distribution(
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight, features, input_type
-        As in :func:`utility_calibration_error`.
+        As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     utility : str or utility, default=None
         The family. None is ``RandomLinear()``.
     confidence : float, default=0.95
@@ -98,6 +98,10 @@ def utility_error_distribution(
     Returns
     -------
     ErrorDistribution
+
+    See Also
+    --------
+    utility_calibration_error : The error of the worst member alone.
 
     Examples
     --------

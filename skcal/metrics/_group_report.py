@@ -54,9 +54,10 @@ def group_report(
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight
-        As in :func:`audit_utility`. Use rows that the model was not fitted to.
+        As in [`audit_utility`][skcal.metrics.audit_utility].
     groups, weight_type, features, input_type, utility
-        As in :func:`audit_utility`. Use rows that the model was not fitted to.
+        As in [`audit_utility`][skcal.metrics.audit_utility]. Use rows that the model
+        was not fitted to.
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
     loss : {"log", "brier"}, default="log"
@@ -65,7 +66,7 @@ def group_report(
         The fitted min-max estimator that made ``y_proba``, or a pipeline,
         ``RecalibratedClassifier`` or search that holds one.
     calibrator : calibration map, default=None
-        Splits the loss, as in :func:`loss_decomposition`.
+        Splits the loss, as in [`loss_decomposition`][skcal.metrics.loss_decomposition].
     confidence : float, default=0.95
         The level of the intervals.
     n_resamples, random_state
@@ -86,8 +87,9 @@ def group_report(
         - ``calibration``, ``refinement``: the two terms of that loss.
         - ``utility_error``, ``error_low``, ``error_high``: its utility calibration
           error, and a credible interval for the true error, which noise inflates.
-        - ``noise_floor``, ``p_value``: as in :func:`audit_utility`, with no
-          correction for the number of groups.
+        - ``noise_floor``, ``p_value``: as in
+          [`audit_utility`][skcal.metrics.audit_utility], with no correction for the
+          number of groups.
 
         With ``model``, also:
 
@@ -105,6 +107,10 @@ def group_report(
         Both are measured on these rows, and cover only the miscalibration that
         ``calibrator`` can express. A group that the model knows and these rows lack
         enters with its training loss.
+
+    See Also
+    --------
+    decision_guarantee : Whether a min-max guarantee carries over to decisions.
 
     References
     ----------

@@ -52,13 +52,13 @@ def worst_group_loss(
 ) -> float:
     """Return the largest mean loss of any group.
 
-    A small group's mean is noisy, so this maximum errs high; :func:`group_report`
-    shows sizes and intervals.
+    A small group's mean is noisy, so this maximum errs high;
+    [`group_report`][skcal.metrics.group_report] shows sizes and intervals.
 
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight, input_type
-        As in :func:`utility_calibration_error`.
+        As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
     loss : {"log", "brier"}, default="log"
@@ -67,6 +67,10 @@ def worst_group_loss(
     Returns
     -------
     float
+
+    See Also
+    --------
+    group_report : Every group's loss, with an interval.
 
     Examples
     --------
@@ -108,27 +112,31 @@ def calibration_disparity(
     """Return the largest minus the smallest utility calibration error of a group.
 
     Groups that are equally badly calibrated have no disparity, so read this beside
-    the errors themselves in :func:`group_report`.
+    the errors themselves in [`group_report`][skcal.metrics.group_report].
 
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight
-        As in :func:`utility_calibration_error`.
+        As in [`audit_utility`][skcal.metrics.audit_utility].
     groups, weight_type, features, input_type, utility
-        As in :func:`utility_calibration_error`.
+        As in [`audit_utility`][skcal.metrics.audit_utility].
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
     subtract_noise : bool, default=False
         Whether to count only the part of each error above the group's noise floor.
         Otherwise a small group looks miscalibrated merely for being small.
     n_resamples, random_state
-        For the noise floors, as in :func:`audit_utility`.
+        For the noise floors, as in [`audit_utility`][skcal.metrics.audit_utility].
     n_jobs : int, default=None
         Workers for the groups. The result does not depend on it.
 
     Returns
     -------
     float
+
+    See Also
+    --------
+    group_report : Every group's error, with its noise floor.
 
     Examples
     --------

@@ -44,7 +44,7 @@ from ._resampling import (
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ErrorPosterior:
-    """The result of :func:`utility_error_posterior`.
+    """The result of [`utility_error_posterior`][skcal.metrics.utility_error_posterior].
 
     Attributes
     ----------
@@ -89,7 +89,7 @@ class ErrorPosterior:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ErrorComparison:
-    """The result of :func:`compare_utility_errors`.
+    """The result of [`compare_utility_errors`][skcal.metrics.compare_utility_errors].
 
     Attributes
     ----------
@@ -146,15 +146,19 @@ def utility_error_posterior(
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight, groups, weight_type
-        As in :func:`audit_utility`.
+        As in [`audit_utility`][skcal.metrics.audit_utility].
     features, input_type, utility, random_state, n_jobs, verbose
-        As in :func:`audit_utility`.
+        As in [`audit_utility`][skcal.metrics.audit_utility].
     n_draws : int, default=1000
         The number of posterior draws.
 
     Returns
     -------
     ErrorPosterior
+
+    See Also
+    --------
+    utility_error_bounds : Confidence bounds on the true error.
 
     Examples
     --------
@@ -207,9 +211,9 @@ def compare_utility_errors(
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight, groups, weight_type
-        As in :func:`audit_utility`.
+        As in [`audit_utility`][skcal.metrics.audit_utility].
     features, input_type, utility, random_state, n_jobs, verbose
-        As in :func:`audit_utility`.
+        As in [`audit_utility`][skcal.metrics.audit_utility].
     other_proba : array-like
         The second model's probabilities for the same rows and classes.
     n_draws : int, default=1000
@@ -218,6 +222,10 @@ def compare_utility_errors(
     Returns
     -------
     ErrorComparison
+
+    See Also
+    --------
+    utility_error_posterior : The posterior of one model.
 
     Examples
     --------

@@ -22,7 +22,7 @@ def utility_calibration_error(
     With payoffs ``u(p)``, the predicted utility of a row is ``v = <p, u(p)>``, and the
     error is the largest ``|mean((u(p)[y] - v) * (v in I))|`` over intervals ``I`` and
     over the members of a family. Sampling noise alone makes it positive;
-    :func:`audit_utility` tells whether it is real.
+    [`audit_utility`][skcal.metrics.audit_utility] tells whether it is real.
 
     Parameters
     ----------
@@ -41,12 +41,17 @@ def utility_calibration_error(
         What ``y_proba`` holds. Logits are read in blocks, so a memory-mapped file is
         never copied.
     utility : str or utility, default="combined"
-        See :mod:`skcal.utilities`.
+        See [`skcal.utilities`][skcal.utilities].
 
     Returns
     -------
     float
         The error, in the units of the payoffs.
+
+    See Also
+    --------
+    audit_utility : Where the error is, and whether it is more than noise.
+    utility_error_bounds : How large the true error can be.
 
     Examples
     --------

@@ -20,7 +20,7 @@ BY_CLASS = "Pass utility='class_wise'."
 
 
 class DistanceBounds(NamedTuple):
-    """The result of :func:`calibration_distance_bounds`, in the utility's units.
+    """The result of ``calibration_distance_bounds``, in the utility's units.
 
     Attributes
     ----------
@@ -63,15 +63,19 @@ def smooth_calibration_error(
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight, features, input_type
-        As in :func:`utility_calibration_error`.
+        As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     utility : str or utility, default="top_class"
-        See :mod:`skcal.utilities`. The default warns if the errors of different top
-        classes largely cancel.
+        See [`skcal.utilities`][skcal.utilities]. The default warns if the errors of
+        different top classes largely cancel.
 
     Returns
     -------
     float
         The error, in the units of the payoffs.
+
+    See Also
+    --------
+    calibration_distance_bounds : What this error says of the distance to calibration.
 
     Examples
     --------
@@ -108,11 +112,15 @@ def calibration_distance_bounds(
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight, features, input_type, utility
-        As in :func:`smooth_calibration_error`.
+        As in [`smooth_calibration_error`][skcal.metrics.smooth_calibration_error].
 
     Returns
     -------
     DistanceBounds
+
+    See Also
+    --------
+    smooth_calibration_error : The error that these bounds come from.
 
     Examples
     --------
@@ -190,7 +198,7 @@ def weighted_calibration_error(
     Parameters
     ----------
     y_true, y_proba, labels, sample_weight, input_type
-        As in :func:`utility_calibration_error`.
+        As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     witness : callable, list of callables or array-like
         A function from an ``(n, n_classes)`` matrix of probabilities to a matrix of
         the same shape, or that matrix itself. A list of functions gives the largest
@@ -199,6 +207,10 @@ def weighted_calibration_error(
     Returns
     -------
     float
+
+    See Also
+    --------
+    smooth_calibration_error : The worst of all smooth witnesses of one utility.
 
     Examples
     --------
