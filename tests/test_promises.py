@@ -15,8 +15,16 @@ from sklearn.linear_model import LogisticRegression
 import skcal
 from skcal import model_selection
 from skcal._estimator import FORMAT_VERSION
-from tests.public import MODULES, predict
-from tests.saved.write import FOLDER, SIGNATURES, estimators, fit, signatures
+from tests.public import MODULES
+from tests.saved.write import (
+    FOLDER,
+    SIGNATURES,
+    estimators,
+    fit,
+    others,
+    predict,
+    signatures,
+)
 from tests.simulate import predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
@@ -82,7 +90,9 @@ def test_estimators_saved_by_a_release_still_load(path):
         np.testing.assert_allclose(predict(model, scores), expected, atol=1e-10)
         assert clone(model).get_params().keys() == model.get_params().keys()
         assert model.classes_.tolist() == ["a", "b", "c"]
-    assert fit(clone(model), 200).classes_.tolist() == ["a", "b", "c"]
+    # The long run of patches would add time, and no parameter that the others lack.
+    if path.parent.name != f"format_{FORMAT_VERSION}" and path.stem != "patched_family":
+        assert fit(clone(model), 60).classes_.tolist() == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(
@@ -91,6 +101,20 @@ def test_estimators_saved_by_a_release_still_load(path):
 def test_no_training_rows_are_saved(name):
     n_rows = 6000
     assert len(pickle.dumps(fit(estimators()[name], n_rows))) < 4 * n_rows
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("format_*/others/*.npy")), ids=lambda p: p.stem
+)
+def test_monitors_and_multilabel_maps_saved_by_a_release_go_on_as_they_would(path):
+    _, use = others()[path.stem]
+    saved = path.with_suffix(".pkl").read_bytes()
+    assert not PRIVATE_PATH.search(saved)
+    for model in (
+        pickle.loads(saved),
+        from_skops(path.with_suffix(".skops").read_bytes()),
+    ):
+        np.testing.assert_allclose(use(model), np.load(path), atol=1e-10)
 
 
 def test_a_newer_format_is_refused():

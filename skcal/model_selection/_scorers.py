@@ -120,7 +120,10 @@ class CalibrationScorer:
         """Return the groups and the features, as far as the metric takes them."""
         if self._column is not None:
             sensitive_features = select_columns(X, self._column)
-        if takes(self._metric, "sensitive_features"):
+        absent = sensitive_features is None and takes(
+            self._metric, "sensitive_features"
+        )
+        if absent or self._column is not None:
             check_groups(sensitive_features, count_rows(X))
         if features is None and not reads_scores(estimator):
             features = X

@@ -14,8 +14,10 @@ import skops.io
 
 import skcal
 from skcal import ambiguity, utilities
+from skcal._estimator import taken_by, uses_features
 from skcal._estimator._saving import FORMAT_VERSION
-from tests.public import CLASSES, MODULES, build, predict, sites, takes
+from skcal.monitoring import CalibrationMonitor
+from tests.public import CLASSES, MODULES, build, sites
 from tests.simulate import predictions
 
 FOLDER = Path(__file__).parent
@@ -55,16 +57,60 @@ def estimators():
         "blended_minmax": skcal.MultiDistributionCalibrator(
             skcal.IsotonicCalibration(), ambiguity=ambiguity.KLBall(0.01), tol=1e-2
         ),
+        "monotone_stack": skcal.StackedCalibration(monotone=True, cv=2),
+        "ensemble": skcal.RecalibratedClassifier(
+            skcal.TemperatureScaling(), skcal.VectorScaling(), cv=2, ensemble=True
+        ),
+        "row_costs": skcal.UtilityPatching(
+            utility=utilities.Decision(costs.costs, per_unit={"age": costs.costs}),
+            tol=0.1,
+        ),
+        "label_shift": skcal.LabelShiftCorrection(
+            source_prior=[0.2, 0.3, 0.5], classes=list("abc")
+        ),
     }
+
+
+def features(scores):
+    """Return columns of both kinds; the labels below depend on them."""
+    kind = np.where(np.arange(len(scores)) % 3, "old", "new")
+    return pd.DataFrame({"age": np.arange(len(scores)) % 7, "kind": kind})
 
 
 def fit(model, n_rows=400):
     y, proba = predictions(n_rows)
-    groups = {"sensitive_features": sites(n_rows)}
-    by_group = takes(model.fit, "sensitive_features")
-    return model.fit(
-        proba.round(3), np.array(["a", "b", "c"])[y], **groups if by_group else {}
-    )
+    given = {"sensitive_features": sites(n_rows)}
+    if uses_features(model):
+        given["features"] = table = features(proba)
+        y = np.where((table["age"] > 3) ^ (table["kind"] == "new"), y, 0)
+    labels = np.array(["a", "b", "c"])[y]
+    return model.fit(proba.round(3), labels, **taken_by(model.fit, given))
+
+
+def predict(model, scores):
+    given = {"sensitive_features": sites(len(scores)), "features": features(scores)}
+    return model.predict_proba(scores, **taken_by(model.predict_proba, given))
+
+
+def others():
+    """Return a function to fit, and one to use, each thing that is not a classifier."""
+    y, proba = predictions(400, 2)
+    labels = np.random.default_rng(0).random(proba.shape) < proba
+    monitor = CalibrationMonitor(labels=[0, 1])
+    return {
+        "multilabel": (
+            lambda: skcal.MultilabelCalibration().fit(proba**2, labels),
+            lambda model: model.predict_proba(proba[:20]),
+        ),
+        "monitor": (
+            lambda: monitor.update(y[:200], proba[:200], sensitive_features=sites(200)),
+            lambda model: (
+                model.update(y[200:], proba[200:], sensitive_features=sites(200))
+                .history_.select_dtypes("number")
+                .to_numpy(float)
+            ),
+        ),
+    }
 
 
 def signatures():
@@ -99,6 +145,12 @@ def main():
             path.write_bytes(pickle.dumps(fit(model)))
             skops.io.dump(model, path.with_suffix(".skops"), compression=8)
             np.save(path.with_suffix(".npy"), [scores, predict(model, scores)])
+    (folder := folder / "others").mkdir(exist_ok=True)
+    for name, (make, use) in others().items():
+        if not (path := folder / f"{name}.pkl").exists():
+            path.write_bytes(pickle.dumps(model := make()))
+            skops.io.dump(model, path.with_suffix(".skops"), compression=8)
+            np.save(path.with_suffix(".npy"), use(model))
 
 
 if __name__ == "__main__":
