@@ -115,6 +115,14 @@ def test_the_package_never_changes_the_warning_filters():
             assert call not in path.read_text("utf-8"), path
 
 
+def test_input_is_converted_without_swapping_the_filters(monkeypatch):
+    # Any thread could restore the filters that another had just set.
+    with monkeypatch.context() as patch:
+        patch.delattr(warnings, "catch_warnings")
+        fitted = skcal.VectorScaling().fit(PROBA.tolist(), Y.tolist(), [1] * 120)
+    assert fitted.n_features_in_ == 2
+
+
 class Watched(skcal.BaseCalibrator):
     """Waits for its twin in another thread, and notes the filters in force."""
 

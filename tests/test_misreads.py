@@ -173,7 +173,7 @@ def test_stray_spellings_of_labels_and_clusters():
         (pd.Series([f"{p:.0%}" for p in PROBA[:, 1]]), "percentages.*100"),
         ([["32 %", "68 %"]] * 200, "percentages.*100"),
         (["0,32"] * 200, "decimal point"),
-        (pd.DataFrame(PROBA).assign(label=WORDS), "score columns alone"),
+        (pd.DataFrame(PROBA).assign(label=WORDS), "columns of text"),
         (pd.Series(list(PROBA)), "numpy.stack"),
     ],
     ids=range(5),

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
+import pandas as pd
+from scipy import sparse
 
 from ._containers import to_numpy
 from ._parameters import check_option
@@ -72,26 +73,26 @@ def as_floats(X: Any, name: str) -> Array:
     X = to_numpy(X)
     if np.ma.is_masked(X):
         raise ValueError(f"{name} has masked entries. Drop those rows or fill them.")
-    # check_array costs more than mapping one row does.
+    # scikit-learn's check_array is slower, and swaps the warning filters.
     if type(X) is np.ndarray and X.dtype in FLOATS:
         return X
+    if sparse.issparse(X):
+        raise TypeError(f"{name} is sparse, and must be dense. Use .toarray().")
     try:
-        return check_array(
-            X,
-            dtype=FLOATS,
-            ensure_2d=False,
-            allow_nd=True,
-            ensure_all_finite=False,
-            ensure_min_samples=0,
-            input_name=name,
-        )
+        values = np.asarray(X)
+        if values.dtype.kind in "cMm":
+            kind = "Complex" if values.dtype.kind == "c" else "Date or time"
+            raise ValueError(f"{kind} data not supported: {name} must hold numbers.")
+        if values.dtype == object:
+            values = np.where(pd.isna(values), np.nan, values)
+        return values if values.dtype in FLOATS else values.astype(np.float64)
     except ValueError as error:
         if "with a sequence" in str(error):
             mend = f"Stack rows of equal length with numpy.stack. {PER_TOKEN}"
         elif "%" in str(error):
             mend = "These are percentages as text: remove the sign and divide by 100."
         elif "string to float" in str(error):
-            mend = "Pass the score columns alone, as numbers with a decimal point."
+            mend = "Leave out columns of text, and write numbers with a decimal point."
         else:
             raise
         raise ValueError(f"{name} must hold numbers, but {error}. {mend}") from error

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
-from ._containers import check_length, to_numpy
+from ._containers import check_length
+from ._score_checks import as_floats
 from ._scores import Array
 
 WEIGHT_TYPES = ("auto", "counts", "sampling")
@@ -25,13 +25,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weight = check_array(
-        to_numpy(sample_weight),
-        dtype=np.float64,
-        ensure_2d=False,
-        ensure_all_finite=False,
-        input_name="sample_weight",
-    )
+    weight = as_floats(sample_weight, "sample_weight").astype(np.float64, copy=False)
     if weight.ndim != 1:
         raise ValueError(
             f"sample_weight must be 1-D, one weight per row; got shape {weight.shape}."
