@@ -62,3 +62,17 @@ def test_the_quality_benchmark_reports_on_a_data_folder(monkeypatch, tmp_path, c
         benchmarks / "utility_table.py", monkeypatch, str(tmp_path / "simulated.npz")
     )
     assert "patching" in capsys.readouterr().out
+
+
+def test_the_patching_and_multilabel_benchmarks_report(monkeypatch, tmp_path, capsys):
+    y, proba = predictions(300, 2)
+    np.savez(tmp_path / "simulated.npz", y=y, proba=proba)
+    benchmarks = ROOT / "examples" / "benchmarks"
+    options = str(tmp_path), "--seeds", "1"
+    run_script(benchmarks / "patching.py", monkeypatch, *options, "--trials", "2")
+    assert re.search(r"patching +\d\.\d", capsys.readouterr().out)
+    tags = np.column_stack([y, 1 - y, proba[:, 0] > 0.3]).astype(int)
+    table = {"X": proba, "Y": tags, "is_train": np.arange(300) < 100}
+    np.savez(tmp_path / "multilabel_simulated.npz", **table)
+    run_script(benchmarks / "multilabel.py", monkeypatch, *options)
+    assert re.search(r"worst task +\d\.\d", capsys.readouterr().out)

@@ -38,7 +38,7 @@ def run(task: Task, seed: int) -> dict:
     }
 
 
-def right_model(n_trials: int = 300, n_rows: int = 2000) -> float:
+def right_model(n_trials: int, n_rows: int = 2000) -> float:
     """Return the UC of Platt scaling, where that is the truth, over the truth's own."""
     generator, errors = np.random.default_rng(0), []
     for _ in range(n_trials):
@@ -54,6 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path, help="default: bundled tables")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--trials", type=int, default=300, help="of the right model")
     parser.add_argument("--cache", type=Path, help="a folder for base models' scores")
     arguments = parser.parse_args()
 
@@ -64,7 +65,9 @@ def main() -> None:
     print(errors.join(means[["accuracy", "rows"]]).round(2).to_string())
     print("\nUC over the noise floor, geometric mean over tasks")
     print(np.exp(np.log(errors).mean()).round(3).to_string())
-    print(f"Platt scaling where it is exactly right: {right_model():.3f}")
+    print(
+        f"Platt scaling where it is exactly right: {right_model(arguments.trials):.3f}"
+    )
     print("\nPoints of accuracy against the start, by whether a task has many rows")
     by_size = means["accuracy"].groupby(means["rows"] >= MANY_ROWS)
     print(by_size.agg(["count", "mean", "min", "idxmin"]).round(2).to_string())

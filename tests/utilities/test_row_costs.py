@@ -12,6 +12,7 @@ import skcal
 from skcal import UtilityPatching, best_action
 from skcal.metrics import expected_cost, smooth_calibration_error
 from skcal.metrics import utility_calibration_error as uc
+from skcal.model_selection import compare_calibrators, utility_calibration_scorer
 from skcal.utilities import Decision, Union
 from tests.simulate import predictions
 
@@ -157,8 +158,8 @@ def test_patching_by_the_stakes_replays_its_fit_and_holds_on_new_rows(update):
 
 
 def test_features_reach_patching_wherever_it_is_nested():
-    y, score, features = payments(1500)
-    patching = UtilityPatching(utility=STAKES, init="passthrough", tol=0.06)
+    y, score, features = payments(600)
+    patching = UtilityPatching(utility=STAKES, init="passthrough", tol=0.15)
     larger = features.assign(amount=10 * features["amount"])
     for model, params in [
         (skcal.StackedCalibration(calibrators=[patching], cv=2), {}),
@@ -166,7 +167,7 @@ def test_features_reach_patching_wherever_it_is_nested():
         (UtilityPatching(init=patching, tol=1), {}),
         (
             skcal.MultiDistributionCalibrator(patching, max_iter=2, tol=1),
-            {"sensitive_features": np.arange(1500) % 2},
+            {"sensitive_features": np.arange(600) % 2},
         ),
     ]:
         model.fit(score, y, features=features, **params)
@@ -181,6 +182,22 @@ def test_features_reach_patching_wherever_it_is_nested():
         wrapper.predict_proba(features),
         wrapper.calibrator_.predict_proba(scores, features=features),
     )
+
+
+def test_a_scorer_and_a_comparison_find_the_column_in_the_model_input():
+    y, _, X = payments(600)
+    model = LogisticRegression().fit(X, y)
+    error = uc(y, model.predict_proba(X), utility=STAKES, features=X)
+    assert utility_calibration_scorer(STAKES)(model, X, y) == pytest.approx(-error)
+    maps = {"patched": UtilityPatching(utility=STAKES, init="passthrough")}
+    by_row, fixed = (
+        compare_calibrators(
+            model, X.assign(amount=60.0), y, calibrators=maps, utility=utility, cv=2
+        ).table.filter(like="cost")
+        for utility in (STAKES, Decision(FEE + 60 * LOSS))
+    )
+    assert by_row.size
+    np.testing.assert_allclose(by_row, fixed)
 
 
 def read(text, **options):
