@@ -13,11 +13,11 @@ MAX_DIRICHLET_CLASSES = 5000
 class DirichletCalibration(LinearMap):
     """A full matrix and a bias on log-probabilities.
 
-    With ``x`` as in :class:`VectorScaling`, the map is
+    With ``x`` as in ``VectorScaling``, the map is
     ``softmax(x @ coef_.T + intercept_)``. The diagonal and the bias are penalised as
     there, and the other entries by ``alpha * alpha_off_diagonal * C * (C - 1) / n``
-    times their squares. This is the structured penalty of Berta et al., "Structured
-    Matrix Scaling for Multi-Class Calibration". It takes up to 5,000 classes.
+    times their squares. This is the structured penalty of Berta et al. It takes up to
+    5,000 classes.
 
     Parameters
     ----------
@@ -35,8 +35,16 @@ class DirichletCalibration(LinearMap):
         A row per output class.
     intercept_ : ndarray of shape (n_classes,)
         The bias of each class.
-    temperature_, smoothing_ : float
-        As in :class:`VectorScaling`.
+    temperature_, smoothing_, offset_, floor_
+        As in ``VectorScaling``.
+
+    See Also
+    --------
+    VectorScaling : The diagonal alone.
+
+    References
+    ----------
+    Berta et al., "Structured Matrix Scaling for Multi-Class Calibration".
 
     Examples
     --------

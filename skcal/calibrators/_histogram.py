@@ -72,6 +72,10 @@ class HistogramBinning(BaseCalibrator):
     classes_ : ndarray of shape (n_classes,)
         The label of each column.
 
+    See Also
+    --------
+    IsotonicCalibration : Steps that rise, at places that the labels choose.
+
     Examples
     --------
     >>> from skcal import HistogramBinning

@@ -39,6 +39,11 @@ class IsotonicCalibration(BaseCalibrator):
         Logits too wide or narrow for a softmax to keep their order are first mapped to
         ``softmax(logits / temperature_ + offset_)``. Otherwise these are 1 and None.
 
+    See Also
+    --------
+    SplineScaling : A smoother curve, for fewer rows.
+    HistogramBinning : Steps at fixed places, in any order.
+
     Examples
     --------
     >>> from skcal import IsotonicCalibration

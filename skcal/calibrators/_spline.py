@@ -22,7 +22,7 @@ from ._base import BaseCalibrator
 class SplineScaling(BaseCalibrator):
     """An increasing, piecewise linear curve on log-probabilities.
 
-    With ``x`` as in :class:`VectorScaling`, the map is ``softmax(curve(x))``: a
+    With ``x`` as in ``VectorScaling``, the map is ``softmax(curve(x))``: a
     temperature that varies with the score. It suits models whose tails are wrong in
     another way than their middle, such as naive Bayes and forests. It minimises log
     loss, with penalties that pull the slopes toward each other and toward 1.
@@ -47,8 +47,13 @@ class SplineScaling(BaseCalibrator):
         The slope of each piece, at least 0.01.
     intercept_ : ndarray of shape (n_classes,)
         Zeros unless ``per_class`` is set.
-    temperature_, smoothing_ : float
-        As in :class:`VectorScaling`.
+    temperature_, smoothing_, offset_, floor_
+        As in ``VectorScaling``.
+
+    See Also
+    --------
+    IsotonicCalibration : A free curve, for plentiful rows.
+    TemperatureScaling : A straight line.
 
     Examples
     --------

@@ -35,7 +35,7 @@ TIE_BREAKING_ROWS = 1e-3
 class StackedCalibration(BaseCalibrator):
     """Blend several maps, with the weights that minimise out-of-fold log loss.
 
-    This is the default of :class:`RecalibratedClassifier`. The blend leans toward the
+    This is the default of ``RecalibratedClassifier``. The blend leans toward the
     unchanged scores until the rows give evidence against them, so it does little harm
     to a model that is already calibrated.
 
@@ -47,8 +47,8 @@ class StackedCalibration(BaseCalibrator):
     cv : int, splitter or iterable of splits, default=None
         An integer assigns folds by the rows' contents, so that their order does not
         matter and weights equal repeated rows. None is 5 such folds, 3 above 2,000
-        rows, and one of the 3 for more than two classes and over
-        20,000 rows or 16 million scores. Folds keep ``groups`` whole.
+        rows, and one of the 3 for more than two classes with over 20,000 rows; with
+        over 16 million scores, too, only one is used. Folds keep ``groups`` whole.
     monotone : bool, default=False
         Whether to keep the ranking: the order of the rows for two classes, and so the
         ROC AUC, and each row's top class for more, and so the accuracy. Given
@@ -67,6 +67,11 @@ class StackedCalibration(BaseCalibrator):
         The candidates that got weight, fitted to all rows.
     weights_ : ndarray
         Their weights, which sum to 1.
+
+    See Also
+    --------
+    ChainedCalibration : Maps applied in turn.
+    RecalibratedClassifier : Fits a model and this map together.
 
     Examples
     --------

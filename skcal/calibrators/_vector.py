@@ -13,9 +13,10 @@ class VectorScaling(LinearMap):
 
     With ``x`` the smoothed log-probabilities after temperature scaling, the map is
     ``softmax(coef_ * x + intercept_)``. It minimises the mean log loss plus
-    ``alpha * (C / n) * (|coef_ - 1|^2 + |intercept_|^2)`` for C classes and n rows, so
-    it falls back on temperature scaling when rows are few. With two classes it is
-    beta calibration.
+    ``alpha * (C / n) * (|coef_ - 1|^2 + |intercept_ - b|^2)`` for C classes and n rows.
+    Here ``b`` is as much of each class's bias as stands out from noise, so the map
+    falls back on temperature scaling when rows are few, and still removes any offset
+    that they show. With two classes it is beta calibration.
 
     Parameters
     ----------
@@ -31,6 +32,15 @@ class VectorScaling(LinearMap):
         The scale and the bias of each class.
     temperature_, smoothing_ : float
         ``x = log((1 - smoothing_) * softmax(logits / temperature_) + smoothing_ / C)``.
+    offset_ : ndarray of shape (n_classes,) or None
+        Biases more than 3 apart, which are added inside that softmax in place of ``b``.
+    floor_ : float
+        As in ``TemperatureScaling``; usually ``-inf``.
+
+    See Also
+    --------
+    DirichletCalibration : Lets each class draw on the others.
+    TemperatureScaling : One scale for all classes.
 
     Examples
     --------
