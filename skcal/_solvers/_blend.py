@@ -8,14 +8,14 @@ from .._data import Array
 
 # Imaginary rows, each of which only one candidate predicts. They keep a small sample
 # from putting all its weight on a lucky candidate.
-PRIOR_ROWS = 2.0
+PRIOR_ROWS = 3.0
 # A candidate's share of them falls by this rate with each nat that it loses.
-PRIOR_DECAY = 0.25
+PRIOR_DECAY = 0.4
 # A candidate below this share of the heaviest costs more time than it gains.
 LEAST_SHARE = 0.05
 LEAST_WEIGHT = 1e-3
 # The summed held-out gain, in nats, that luck alone gives a few candidates.
-LUCKY_GAIN = 2.0
+LUCKY_GAIN = 4.0
 MOST_DOUBT = 0.6
 
 

@@ -25,8 +25,8 @@ ROWS_FOR_CHOICE = 500
 # On more entries than this, a spline or patching takes as long as all else together.
 MAX_CURVE_ENTRIES = 2**22
 # How likely a candidate seems before any row is seen, relative to the others.
-TRUST_UNCHANGED = 4.0
-TRUST_CLASS_BLIND = 2.0
+TRUST_UNCHANGED = 2.0
+TRUST_CLASS_BLIND = 4.0
 
 
 def default_candidates(sample: Sample) -> list[Any]:
@@ -47,11 +47,17 @@ def default_candidates(sample: Sample) -> list[Any]:
         return [*candidates, linear, patched]
 
     matrix, free_matrix = DirichletCalibration(), DirichletCalibration(alpha=0.1)
-    candidates += [spline, matrix, ChainedCalibration([spline, free_matrix])]
-    if n_rows < ROWS_FOR_CHOICE:
-        return candidates
-    candidates += [
+    flexible = [
+        spline,
+        matrix,
         ChainedCalibration([matrix, spline]),
+        ChainedCalibration([spline, free_matrix]),
+    ]
+    if n_rows < ROWS_FOR_CHOICE:
+        # On so few rows the spline is close to a temperature.
+        return [PASSTHROUGH, *flexible]
+    candidates += [
+        *flexible,
         UtilityPatching(init=ChainedCalibration([spline, matrix])),
     ]
     if n_rows >= ROWS_FOR_CLASS_CURVES * n_classes:
