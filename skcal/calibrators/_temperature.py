@@ -48,6 +48,14 @@ class TemperatureScaling(BaseCalibrator):
     smoothing_ : float
         The share of the uniform distribution in the output. It is 0 unless the
         calibration scores hold exact zeros, which no temperature can lift.
+    floor_ : float
+        Logits further below their row's largest are first raised to this. It is
+        ``-inf`` unless there is an intercept and zeros often come true, as a tree's do.
+
+    See Also
+    --------
+    VectorScaling : A scale for each class as well.
+    SplineScaling : A temperature that varies with the score.
 
     Examples
     --------
