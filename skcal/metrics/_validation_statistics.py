@@ -200,7 +200,9 @@ def _ratio_of_means(event: Event, top: Any, bottom: Any, critical: float) -> Any
 
 def _auc(event: Event, confidence: float) -> Row:
     """Take the AUC as a proportion with DeLong's variance, plus one random row's."""
-    level = np.unique(event.proba, return_inverse=True)[1]
+    values, level = np.unique(event.proba, return_inverse=True)
+    # Renormalising can leave equal probabilities a few units of rounding apart.
+    level = np.append(0, np.diff(values) > 1e-15 * values[1:]).cumsum()[level]
     mass = np.bincount(2 * level + event.hit, event.share, 2 * level.max() + 2)
     mass = mass.reshape(-1, 2)
     totals = mass.sum(axis=0)

@@ -26,7 +26,7 @@ class Display(Canvas, ABC):
 
     @classmethod
     @abstractmethod
-    def from_predictions(cls, y_true: Any, y_proba: Any, /, **kwargs: Any) -> Self:
+    def from_predictions(cls, *args: Any, **kwargs: Any) -> Self:
         """Plot predicted probabilities."""
 
     @classmethod

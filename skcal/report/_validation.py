@@ -203,7 +203,7 @@ def validate(
     rates = rate_table(event, *place_in_bins(event, bins), level)
     net_benefit = benefit_table(event, thresholds, level)
 
-    draws = {"random_state": seed, "n_jobs": n_jobs}
+    draws: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
     audit = under_both_readings(
         lambda read: audit_sample(read, utility, **draws),
         lambda found: found.p_value <= SIGNIFICANCE,

@@ -60,9 +60,9 @@ def test_one_bad_group_is_found_among_many():
 
 
 def test_the_page_is_offline_and_names_stay_text(tmp_path):
-    y, proba = predictions(600, sharpness=3)
+    y, proba = predictions(200, sharpness=3)
     names = np.array([r"<b>$\x$", "<b>猫", "<b>_"])
-    site = np.array(["<i>$north$", "south & <i>east"])[np.arange(600) % 2]
+    site = np.array(["<i>$north$", "south & <i>east"])[np.arange(200) % 2]
     report = validate(
         names[y],
         proba,
