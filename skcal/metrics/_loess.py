@@ -1,6 +1,6 @@
 """A smooth curve of outcomes on predictions, and its noise."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Loess(NamedTuple):
         due = np.bincount(cells, share**2 * (variances + 1e-12 * span**2))
         # One more surprise is added, for a sample that has none.
         noise = np.square(share * left).sum() + (share.min() * span) ** 2
-        due *= design_effect(residual, sample) * ratio(noise, due.sum(), 0)
+        due = due * design_effect(residual, sample) * ratio(noise, due.sum(), 0)
         return cls(knots, gap, seen, (smoother * due) @ smoother.T)
 
     def standard_errors(self) -> Array:
@@ -64,7 +64,7 @@ class Loess(NamedTuple):
         return np.sqrt(np.maximum(self.seen.diagonal(), self.due.diagonal()))
 
 
-def quantiles(values: Array, weight: Array, shares: Array) -> Array:
+def quantiles(values: Array, weight: Array, shares: Any) -> Array:
     """Return weighted quantiles that rounding in the weights does not move."""
     shares = np.multiply(shares, 1 - 1e-9)
     return np.quantile(values, shares, weights=weight, method="inverted_cdf")

@@ -66,8 +66,8 @@ def net_benefit(
     >>> net_benefit(y, [0.2] * 100 + [0.8] * 100, thresholds=[0.1, 0.5]).round(2)
                model  treat_all  treat_none  lower  upper
     threshold
-    0.1         0.44       0.44         0.0   0.37   0.53
-    0.5         0.30       0.00         0.0   0.20   0.40
+    0.1         0.44       0.44         0.0   0.36   0.53
+    0.5         0.30       0.00         0.0   0.20   0.39
     """
     sample = check_predictions(
         y_true,

@@ -179,8 +179,8 @@ def _ratio_of_means(event: Event, top: Any, bottom: Any, critical: float) -> Any
     """Estimate a ratio of positive means, whose terms are given for both outcomes."""
 
     def observed(values: Any) -> Array:
-        miss, hit = np.broadcast_to(values, (2, len(event.hit)))
-        return np.where(event.hit, hit, miss)
+        both = np.broadcast_to(values, (2, len(event.hit)))
+        return np.where(event.hit, both[1], both[0])
 
     scale = event.share @ observed(bottom)
     estimate = event.share @ observed(top) / scale
@@ -216,7 +216,8 @@ def _auc(event: Event, confidence: float) -> Row:
     centre = (auc + step / 2) / (1 + step)
     trials = centre * (1 - centre) / variance
     tail = ndtr(-robust_critical_value(influence, event.sample, confidence))
-    return auc, *clopper_pearson(trials * auc, trials * (1 - auc), tail)
+    lower, upper = clopper_pearson(trials * auc, trials * (1 - auc), tail)
+    return auc, lower, upper
 
 
 def _distances(event: Event, confidence: float) -> dict[str, Row]:

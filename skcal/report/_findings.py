@@ -61,7 +61,7 @@ def findings(report: Any) -> Iterator[str]:
     yield from statistics.attrs.get("notes", [])
 
 
-def _percent(share: float) -> str:
+def _percent(share: Any) -> str:
     return f"{readable(100 * share)}%"
 
 
