@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -48,3 +49,14 @@ def close_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skip the export of wrapped models where skl2onnx lags behind scikit-learn."""
+    try:
+        return (yield)
+    except ImportError as error:
+        if not re.search(r"needs skl2onnx.*cannot import name.*sklearn", str(error)):
+            raise
+        pytest.skip("skl2onnx does not support this scikit-learn")

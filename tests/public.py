@@ -57,8 +57,10 @@ def build(name, **params):
 
 
 def build_quick(name, **params):
-    """Make an estimator with fewer inner folds, for suites that fit it many times."""
+    """Make an estimator with fewer inner fits, for suites that fit it many times."""
     model = build(name, **params)
+    if name.startswith("MultiDistribution"):
+        model.set_params(tol=0.1)
     if takes(type(model), "ambiguities"):
         model.set_params(ambiguities=[ChiSquareBall(0), Simplex()])
     return model.set_params(cv=2) if takes(type(model), "cv") else model

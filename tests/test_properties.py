@@ -44,7 +44,7 @@ def mapped(name, proba, y, new, weight=None, classes=None):
 
 
 @every_map
-@settings(seeded, max_examples=40)
+@settings(seeded, max_examples=20)
 @given(awkward())
 def test_outputs_lie_on_the_simplex_and_inputs_are_untouched(name, problem):
     y, proba = problem

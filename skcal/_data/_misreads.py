@@ -48,10 +48,12 @@ def _is_table_of_counts(rows: Rows, scores: Scores) -> bool:
     mixer = np.sqrt(np.arange(scores.n_classes))
     keys = [(scores.proba(block) @ mixer).round(12) for block in scores.blocks()]
     score = np.unique(np.concatenate(keys), return_inverse=True)[1]
-    cells = np.unique(score * scores.n_classes + rows.y)
+    cells, repeats = np.unique(score * scores.n_classes + rows.y, return_counts=True)
     n_labels = np.bincount(cells // scores.n_classes)
     mixed = np.average(n_labels[score] > 1, weights=rows.weight)
-    return bool(mixed >= 0.25 and len(cells) >= len(rows) / 2)
+    # A table that is also split by group repeats every cell about as often.
+    tabular = repeats.mean() <= 2 or repeats.max() <= 2 * repeats.min()
+    return bool(mixed >= 0.25 and tabular)
 
 
 def warn_of_swapped_columns(sample: "Sample", argument: str) -> None:

@@ -18,7 +18,8 @@ from ._spellings import mentioned_columns
 def is_multilabel(y: Any) -> bool:
     """Tell whether ``y`` has columns of 0 and 1 that are no one-hot code."""
     try:
-        if len(shape := np.shape(y)) != 2 or shape[1] < 2:
+        shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+        if len(shape) != 2 or shape[1] < 2:
             return False
         return bool((_check_label_matrix(y, "y").sum(axis=1) != 1).any())
     except ValueError:

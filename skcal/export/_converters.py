@@ -7,9 +7,7 @@ from typing import Any
 import ndonnx as ndx
 import numpy as np
 import onnx
-import skl2onnx
 import spox
-from skl2onnx.common import data_types, shape_calculator
 from sklearn.compose import ColumnTransformer
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
@@ -24,9 +22,9 @@ from ._inputs import Input
 
 OPSETS = {"": 21, "ai.onnx.ml": 3}
 TYPES = {
-    ndx.float64: data_types.DoubleTensorType,
-    ndx.float32: data_types.FloatTensorType,
-    ndx.utf8: data_types.StringTensorType,
+    ndx.float64: "DoubleTensorType",
+    ndx.float32: "FloatTensorType",
+    ndx.utf8: "StringTensorType",
 }
 BOOSTERS = {
     "lightgbm": ("LGBMClassifier", "LightGbm", "convert_lightgbm"),
@@ -34,6 +32,18 @@ BOOSTERS = {
 }
 # What a float32 sum over a forest's trees leaves of a probability of 0.
 FOREST_ZERO = 1e-5
+
+
+def _skl2onnx() -> Any:
+    """Import it only for a wrapped model, since it lags behind scikit-learn."""
+    try:
+        return import_module("skl2onnx")
+    except ImportError as error:
+        raise ImportError(
+            f"Exporting a wrapped model needs skl2onnx, whose import fails: {error}. "
+            "Install 'skcal[onnx]' and a scikit-learn that skl2onnx supports (below "
+            "1.10 for skl2onnx 1.20), or export the fitted map alone."
+        ) from error
 
 
 def transformed(steps: list[Any], X: Input | Tensor) -> Tensor:
@@ -98,12 +108,21 @@ def _convert(
     model: Any, inputs: dict[str, Tensor], options: dict[str, bool]
 ) -> tuple[onnx.ModelProto, dict[str, Tensor]]:
     """Return a model's graph and its inputs: in float64 if it runs, else float32."""
+    skl2onnx = _skl2onnx()
     for dtype in ndx.float64, ndx.float32:
         cast = {
             k: x if x.dtype == ndx.utf8 else ndx.astype(x, dtype)
             for k, x in inputs.items()
         }
-        types = [(k, TYPES[x.dtype]([None, *x.shape[1:]])) for k, x in cast.items()]
+        types = [
+            (
+                k,
+                getattr(skl2onnx.common.data_types, TYPES[x.dtype])(
+                    [None, *x.shape[1:]]
+                ),
+            )
+            for k, x in cast.items()
+        ]
         try:
             graph = skl2onnx.convert_sklearn(
                 model,
@@ -177,6 +196,8 @@ def _take_link(model: onnx.ModelProto) -> str | None:
 
 def _register_boosters() -> None:
     """Teach skl2onnx those boosting libraries that the caller has imported."""
+    skl2onnx = _skl2onnx()
+    shape_calculator = skl2onnx.common.shape_calculator
     for library, (name, module, function) in BOOSTERS.items():
         if library in sys.modules:
             converters = import_module(
