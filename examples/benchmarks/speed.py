@@ -52,9 +52,14 @@ def peak_bytes(work: Callable[[], Any]) -> int:
     return peak
 
 
-def row(*cells: Any) -> None:
-    texts = (f"{c:.3g}" if isinstance(c, float) else str(c) for c in cells)
-    print("|", " | ".join(texts), "|", flush=True)
+def text(cell: str | float) -> str:
+    if isinstance(cell, str):
+        return cell
+    return f"{cell:.3g}" if cell < 100 else f"{cell:,.0f}"
+
+
+def row(*cells: str | float) -> None:
+    print("|", " | ".join(map(text, cells)), "|", flush=True)
 
 
 def header(*names: str) -> None:

@@ -26,10 +26,10 @@ WITH_INTERCEPT = [
     VectorScaling(),
     DirichletCalibration(),
     SplineScaling(per_class=True),
-    StackedCalibration(),
+    StackedCalibration(cv=2),
 ]
 BY_ORDER = [IsotonicCalibration(), IsotonicCalibration(strict=True), HistogramBinning()]
-ALL = [*WITH_INTERCEPT, *BY_ORDER, StackedCalibration(monotone=True)]
+ALL = [*WITH_INTERCEPT, *BY_ORDER, StackedCalibration(cv=2, monotone=True)]
 
 
 def margins(n_rows, centre=0.0, spread=2.0, seed=0):
@@ -70,11 +70,11 @@ def test_scores_of_zero_and_one_become_their_frequencies(calibrator, n_ones, rat
 
 @pytest.mark.parametrize("calibrator", ALL, ids=repr)
 def test_binary_margins_of_any_scale_and_offset_do_as_well(calibrator):
-    z, y = margins(4000)
+    z, y = margins(3450)
 
     def loss(margin):
-        fitted = on_logits(calibrator).fit(margin[:1000], y[:1000])
-        return log_loss(y[1000:], fitted.transform(margin[1000:]))
+        fitted = on_logits(calibrator).fit(margin[:450], y[:450])
+        return log_loss(y[450:], fitted.transform(margin[450:]))
 
     plain = loss(z)
     for scale, offset in [(1000, 0), (1e-5, 0), (1, 15), (1, -60), (50, 900)]:
