@@ -114,7 +114,9 @@ def test_a_file_of_logits_is_never_copied(name, on_disk):
     pyplot.figure()
     peak = peak_bytes(lambda: call(name, y, logits, "logits", **settings))
     # The blocks of one pass take about 10 MB, whatever the size of the file.
-    assert peak < (1.5 if takes(subject, "n_draws") else 0.9) * logits.nbytes
+    # Hundreds of draws take a few MB more, whatever the number of classes.
+    draws = takes(subject, "n_draws") or name == "utility_error_bounds"
+    assert peak < (1.5 if draws else 0.9) * logits.nbytes
 
 
 def test_a_witness_in_blocks_equals_the_whole(on_disk):

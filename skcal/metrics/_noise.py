@@ -103,13 +103,13 @@ def _multiplied_batch(
     families: list[Family], sample: Sample, n_sets: int, seed: Any
 ) -> Array:
     draws = Multiplied.draw(sample, n_sets, seed)
-    best, sizes = np.zeros(len(draws)), abs(draws.factors)
+    best = np.zeros(len(draws))
     for family in families:
         for member in members(family, sample):
             residual, scale = draws.observed(family, member)
-            if (scale * draws.reach(residual, sizes) > best).any():
-                sums = draws.prefix_sums(member, residual)[1]
-                best = np.maximum(best, scale * np.ptp(sums, axis=1))
+            if (scale * draws.reach(residual) > best).any():
+                ranges = np.ptp(draws.prefix_sums(member, residual)[1], axis=1)
+                best = np.maximum(best, scale * ranges)
     return best / sample.size
 
 

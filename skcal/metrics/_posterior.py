@@ -345,19 +345,19 @@ def _factors(
     if worst.error == 0:
         return np.zeros(n_draws)
     noise = kind.draw(sample, n_draws, seed)
-    observed, sizes = worst.error * sample.size, abs(noise.factors)
+    observed = worst.error * sample.size
 
     # The worst interval alone caps the factor; every other can only lower it.
     member, interval = worst.locate(sample)
     residual, scale = noise.observed(worst.family, member)
     inside = np.bincount(
-        noise.units[interval.rows], residual[interval.rows], len(sizes)
+        noise.units[interval.rows], residual[interval.rows], len(noise.factors)
     )
     factors = np.maximum(1 - scale * (inside @ noise.factors) / interval.gap, 0)
     for family in families:
         for member in members(family, sample):
             residual, scale = noise.observed(family, member)
-            reach = scale * noise.reach(residual, sizes)
+            reach = scale * noise.reach(residual)
             reach += factors * (abs(residual).sum() + abs(residual.sum())) / 2
             if len(draws := np.flatnonzero((factors > 0) & (reach > observed))):
                 chosen = replace(noise, factors=noise.factors[:, draws] * scale[draws])

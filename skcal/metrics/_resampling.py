@@ -208,7 +208,8 @@ class Multiplied:
         factors /= np.sqrt(np.maximum(1 - share, 1e-12))[:, None]
         freedom = degrees_of_freedom(sample)
         doubt = freedom / generator.chisquare(freedom, n_sets)
-        return cls(sample, units, factors - share @ factors, doubt)
+        factors -= share @ factors
+        return cls(sample, units, factors, doubt)
 
     def __len__(self) -> int:
         return len(self.doubt)
@@ -231,10 +232,10 @@ class Multiplied:
         scale = np.sqrt(missing * (known + (1 - known) * self.doubt))
         return gap * sample.weight, scale
 
-    def reach(self, residual: Array, sizes: Array) -> Array:
-        """Bound each set's sum over any rows; ``sizes`` is ``abs(factors)``."""
+    def reach(self, residual: Array) -> Array:
+        """Bound each set's sum over any rows."""
         total, mass = (np.bincount(self.units, r) for r in (residual, abs(residual)))
-        return (mass @ sizes + abs(total @ self.factors)) / 2
+        return (mass @ abs(self.factors) + abs(total @ self.factors)) / 2
 
     def prefix_sums(self, member: Member, residual: Array) -> tuple[Array, Array]:
         """Sum the residuals in order of prediction: as they are, and in each set."""
@@ -252,7 +253,8 @@ class Multiplied:
         if len(ordered) > np.prod(steps.shape) / 16:
             steps = steps.toarray()
         signal = np.append(0, ordered.cumsum())[edges]
-        return signal, (steps @ self.factors).cumsum(axis=0).T
+        sums = steps @ self.factors
+        return signal, sums.cumsum(axis=0, out=sums).T
 
 
 Draws = Relabelled | Multiplied

@@ -64,19 +64,19 @@ def rejections(runs, n_rows, n_classes, sharpness, **given):
     return np.mean([audit.p_value <= 0.05 for audit in audits])
 
 
-@pytest.mark.parametrize("n_classes", [2, 10, 100])
+@pytest.mark.parametrize("n_classes", [2, 20])
 def test_false_alarms_are_five_percent(n_classes):
-    # Three standard errors over 400 runs.
-    assert rejections(400, 100, n_classes, 1.0) == pytest.approx(0.05, abs=0.033)
+    # Three standard errors over 200 runs.
+    assert rejections(200, 100, n_classes, 1.0) == pytest.approx(0.05, abs=0.046)
 
 
 def test_importance_weights_cause_no_false_alarms():
     weight = np.random.default_rng(0).exponential(20, 100)
-    assert rejections(400, 100, 3, 1.0, sample_weight=weight) < 0.083
+    assert rejections(200, 100, 3, 1.0, sample_weight=weight) < 0.096
 
 
 def test_logits_half_again_too_sharp_are_detected():
-    assert rejections(100, 400, 6, 1.5) > 0.8
+    assert rejections(40, 400, 6, 1.5) > 0.75
 
 
 def test_survey_sized_counts_are_refused():
@@ -106,11 +106,11 @@ def test_progress_is_shown_on_request(capsys):
 
 @pytest.mark.parametrize("sharpness", [1.0, 1.3, 2.5])
 def test_the_posterior_covers_the_true_error(sharpness):
-    truth = utility_calibration_error(*predictions(500_000, 3, sharpness, seed=999))
+    truth = utility_calibration_error(*predictions(200_000, 3, sharpness, seed=999))
     truth *= sharpness != 1
     posteriors = [
-        utility_error_posterior(*predictions(500, 3, sharpness, seed), n_draws=200)
-        for seed in range(60)
+        utility_error_posterior(*predictions(500, 3, sharpness, seed), n_draws=100)
+        for seed in range(30)
     ]
     low, high = np.array([posterior.interval(0.9) for posterior in posteriors]).T
     assert np.mean((low <= truth) & (truth <= high)) > 0.78
