@@ -210,7 +210,7 @@ class CalibrationMonitor(Saveable):
             features=features,
             input_type=self.input_type,
         )
-        state = vars(self) if started else self._start(sample, sensitive_features)
+        state = self.__dict__ if started else self._start(sample, sensitive_features)
         populations, account = _enrol(state, sensitive_features, len(sample))
         families = bind(state["_utility"], sample.classes)
         n_utilities = sum(family.size for family in families)
@@ -235,7 +235,7 @@ class CalibrationMonitor(Saveable):
             if evidence == peak
             else state["_leading"],
         }
-        vars(self).update(state | changes)
+        self.__dict__.update(state | changes)
         self._lines.append(line)
         return self
 

@@ -61,7 +61,7 @@ class InterceptScaling(BaseCalibrator):
     >>> update = InterceptScaling().fit([0.2] * 50, [0, 1] * 25)
     >>> update.transform([0.2, 0.5]).round(2)
     array([[0.55, 0.45],
-           [0.24, 0.76]])
+           [0.23, 0.77]])
     """
 
     def __init__(

@@ -158,9 +158,9 @@ def audit_segments(
     --------
     >>> from skcal.metrics import audit_segments
     >>> y = [0, 1] * 100 + [1, 1, 1, 1, 0] * 20
-    >>> audit_segments(y, [0.5] * 300, features={"age": [30, 40] * 100 + [70] * 100})
+    >>> audit_segments(y, [0.5] * 300, features={"age": [30] * 200 + [70] * 100})
     In the 100 rows where age == 70, you predict a probability (class 1) of 0.5 and get
-    0.8. That is not noise (z = ..., p = 0.005 over 4 segments).
+    0.8. That is not noise (z = ..., p = 0.005 over 3 segments).
     """
     sample = check_predictions(
         y_true,

@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 from skcal import GroupwiseCalibration, MultiDistributionCalibrator, VectorScaling, plot
 from skcal.metrics import utility_calibration_error, utility_error_distribution
+from skcal.monitoring import CalibrationMonitor
 from skcal.plot import (
     CumulativeResidualDisplay,
     ErrorDistributionDisplay,
@@ -101,8 +102,11 @@ def test_without_matplotlib_the_error_names_the_extra(name, monkeypatch):
     proba = {0: PROBA} if name == "RobustnessDisplay" else PROBA
     first = PROBA if name == "CalibrationMapDisplay" else Y
     extra = {"label": 0} if name == "DecisionCurveDisplay" else {}
+    extra |= {"features": SITE} if name == "SegmentDisplay" else {}
     by_group = name.startswith(("Group", "Robustness"))
     with pytest.raises(ImportError, match=r"skcal\[plot\]"):
+        if name == "MonitorDisplay":
+            plot.MonitorDisplay.from_monitor(CalibrationMonitor().update(Y, PROBA))
         getattr(plot, name).from_predictions(
             first, proba, **({"sensitive_features": SITE} if by_group else extra)
         )
