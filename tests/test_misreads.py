@@ -56,6 +56,14 @@ def test_rare_events_among_many_rows_are_enough_to_see_it():
         utility_calibration_error(y, generator.beta(9 - 5 * y, 2))
 
 
+def test_the_probe_is_independent_of_data_from_a_usual_seed():
+    for seed in (0, 1, 42):
+        generator = np.random.default_rng(seed)
+        score = 1.0 * (generator.random(5000) < 0.1)
+        y = generator.random(5000) < np.where(score, 0.25, 0.05)
+        assert utility_calibration_error(y, score) > 0
+
+
 @pytest.mark.parametrize("n_classes", [2, 5])
 def test_useless_scores_are_not_called_opposed(n_classes):
     generator, copies = np.random.default_rng(0), np.repeat(np.arange(30), 30)

@@ -6,6 +6,7 @@ those to hold out.
 
 import numpy as np
 
+from ._misreads import SEED
 from ._scores import Array, Scores
 from ._text import listed
 from ._warnings import warn
@@ -90,7 +91,7 @@ def rebalanced(splits: list[Split], codes: Array) -> list[Split]:
             "sorted by label. Some models were refitted on less than half of their "
             f"rows to make up for it, and may be unlike the final model. {CV_MEND}"
         )
-    generator, balanced = np.random.default_rng(0), []
+    generator, balanced = np.random.default_rng(SEED), []
     for (train, test), scale, counts in zip(splits, scales, trained, strict=True):
         order = np.lexsort((generator.random(len(train)), codes[train]))
         rank = order.argsort() - (counts.cumsum() - counts)[codes[train]]

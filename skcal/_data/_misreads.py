@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # The check looks at this many rows, so that its cost does not grow with the sample.
 PROBED_ROWS = 1000
 MOST_PROBED_CLASSES = 30
+# Not 0: data simulated from that seed would decide which of its rows are drawn.
+SEED = 482_613_907
 # Unrelated scores pass this many standard errors a few times in a million.
 SURE = 4.5
 # By how much weights may overstate Kish's sample size before the reading matters.
@@ -97,7 +99,10 @@ def _some_of_each_class(sample: "Sample") -> Array:
     """Return a few rows of each class, no two of them from one group."""
     wanted = PROBED_ROWS / sample.n_classes
     counts = np.bincount(sample.y)
-    generator, rarest = np.random.default_rng(0), max(counts[counts > 0].min(), wanted)
+    generator, rarest = (
+        np.random.default_rng(SEED),
+        max(counts[counts > 0].min(), wanted),
+    )
     # Thin all rows as far as the rarest class allows, and then the common classes.
     n_drawn = round(len(sample) * wanted / rarest)
     rows = np.arange(n_drawn)
