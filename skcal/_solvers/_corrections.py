@@ -194,7 +194,7 @@ class _Ridge:
 def _loss(margin: Array, y: Array, weight: Array) -> tuple[float, Array]:
     """Return the summed log loss, and its gradient in the margin."""
     losses, residual = LOG_LOSS.of_logits(as_logits(margin), y, weight)
-    return weight @ losses, residual[:, -margin.shape[1] :]
+    return float(weight @ losses), residual[:, -margin.shape[1] :]
 
 
 def _margin_weights(margins: Array, offset: Array, y: Array, weight: Array) -> Array:

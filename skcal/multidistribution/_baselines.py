@@ -29,11 +29,11 @@ def baselines(
     """Return the loss that each group could have had from a fit of its own."""
     members = rows_by_group(codes)
     if kind == "fit":
-        tasks = [
+        alone = [
             (learner.take(rows), group)
             for group, rows in zip(group_keys(groups), members, strict=True)
         ]
-        return np.array(run_parallel(_own_loss, tasks, n_jobs))
+        return np.array(run_parallel(_own_loss, alone, n_jobs))
 
     weight = learner.weight
     pooled = learner.row_losses(learner.fit(weight))
