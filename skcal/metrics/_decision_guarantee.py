@@ -13,6 +13,7 @@ from .._estimator import run_parallel
 from ..calibrators._histogram import quantile_edges
 from ..utilities._tables import cheapest_action, check_costs
 from ._groups import check_grouped
+from ._noise import Mistakes, with_unseen
 from ._resampling import (
     critical_value,
     independent_rows,
@@ -212,16 +213,18 @@ def _check_rules(
             tasks = [(table, units, each) for each in seeds]
             return max(np.quantile(run_parallel(_optimism, tasks, n_jobs), 0.95), 0.0)
 
-        noise = allowance(None)
+        noise, worst = allowance(None), sample.take(codes == acted.argmax())
         if is_clustered(sample):
             units = sparse.csr_array(
                 (np.ones(len(sample)), (kind.ravel(), units_of(sample)))
             )
             # The spread between few units is itself uncertain.
-            worst = sample.take(codes == acted.argmax())
             noise = max(
                 noise, allowance(units) * critical_value(worst, 0.9) / ndtri(0.95)
             )
+        # A rule gains by ignoring a rare event that happened not to occur.
+        if (mistakes := Mistakes.of_top_class(worst)).are_few:
+            noise = float(with_unseen(noise, ndtri(0.95), mistakes.share))
     return DecisionGuarantee(
         holds=bool(gain <= noise + ROUNDING),
         worst_cost=float(lowest + unit * acted.max()),

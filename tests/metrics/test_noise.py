@@ -265,3 +265,14 @@ def test_dropping_hopeless_actions_keeps_the_best_rule(monkeypatch):
     few = metrics.decision_guarantee(y, proba, **given)
     assert few.best_worst_cost == pytest.approx(every.best_worst_cost)
     assert few.best_worst_cost < few.worst_cost
+
+
+def test_a_rare_event_that_did_not_occur_refutes_no_rule():
+    assert metrics.decision_guarantee(
+        np.zeros(400),
+        np.full(400, 0.005),
+        labels=[0, 1],
+        sensitive_features=np.arange(400) % 2,
+        costs=[[0, 1], [300, 0]],
+        n_resamples=9,
+    ).holds
