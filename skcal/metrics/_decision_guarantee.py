@@ -316,7 +316,7 @@ def _contenders(by_rule: Array, n_cells: int) -> Array:
     """Return each cell's best action overall, and those that some group prefers."""
     costs = by_rule.reshape(len(by_rule), n_cells, -1)
     best = np.arange(n_cells), costs.sum(axis=0).argmin(axis=1)
-    kept = (costs < costs[:, *best, None]).any(axis=0)
+    kept: Any = (costs < costs[:, *best, None]).any(axis=0)
     kept[best] = True
     return np.flatnonzero(kept)
 

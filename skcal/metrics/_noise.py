@@ -68,7 +68,7 @@ def _redrawn_errors(
         drawn = Relabelled.draw(sample, 1, np.random.SeedSequence(seed).spawn(1)[0])
         weight = drawn.weight.ravel()
         twin = replace(sample, y=drawn.labels[0], weight=weight, groups=None)
-        if Mistakes.of_top_class(twin).count >= MANY_MISTAKES:
+        if Mistakes.of_top_class(twin).number >= MANY_MISTAKES:
             return _multiplied_errors(families, twin, n_draws, seed + 1, n_jobs)
     statistic = partial(_relabelled_errors, families)
     return null_statistics(
@@ -116,11 +116,11 @@ def _multiplied_batch(
 class Mistakes(NamedTuple):
     """The outcomes far from their prediction, which carry most of the noise.
 
-    ``count`` is how many independent ones the residuals are worth, and ``share`` is the
+    ``number`` is how many independent ones the residuals are worth, and ``share`` the
     part of all weight that one more would carry.
     """
 
-    count: float
+    number: float
     share: float
 
     @classmethod
@@ -142,8 +142,8 @@ class Mistakes(NamedTuple):
     @property
     def are_few(self) -> bool:
         """Whether they are too few, or too rare, to show their own spread."""
-        is_rare = self.count * self.share < 0.05
-        return self.count < (MANY_MISTAKES if is_rare else FEW_MISTAKES)
+        is_rare = self.number * self.share < 0.05
+        return self.number < (MANY_MISTAKES if is_rare else FEW_MISTAKES)
 
 
 def with_unseen(margin: Array | float, z: Array | float, step: float) -> Array:

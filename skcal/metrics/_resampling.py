@@ -127,7 +127,7 @@ def variance_of_mean(values: Array, sample: Sample, by_group: bool = True) -> Ar
     """
     if len(sample) == 1:
         return np.full(values.shape[1:], np.inf)
-    share = sample.weight / sample.size
+    share: Array = sample.weight / sample.size
     sums = share * (values - share @ values).T
     if by_group and is_clustered(sample):
         sums = np.apply_along_axis(lambda a: np.bincount(units_of(sample), a), -1, sums)
