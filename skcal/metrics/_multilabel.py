@@ -104,7 +104,7 @@ def multilabel_calibration_error(
                     f"'top_k', 'combined', ClassWise or TopK; got {utility!r}."
                 )
 
-    return max(_gap(*each, rows.weight) for each in picks()) / rows.size
+    return max(_gap(p, hits, rows.weight) for p, hits in picks()) / rows.size
 
 
 def _ranked(scores: Array, depth: int) -> Array:
