@@ -161,7 +161,8 @@ def test_routing_gives_the_same_fit_and_respects_requests():
                 outer.fit(X, Y, **metadata).predict_proba(X), expected
             )
         with pytest.raises(UnsetMetadataPassedError):
-            wrap().fit(X, Y, WEIGHT)
+            # From scikit-learn 1.10, weights are requested unless this is said.
+            wrap(GaussianNB().set_fit_request(sample_weight=None)).fit(X, Y, WEIGHT)
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,9 @@ def test_threshold_tuning_importance_and_scikit_learns_display():
     )
     assert importance["uc"].importances_mean[0] == 0
     assert importance["loss"].importances_mean.max() > 0.05
-    display = CalibrationDisplay.from_estimator(model, new, new_y, strategy="quantile")
+    display = CalibrationDisplay.from_estimator(
+        model, new, new_y, n_bins=5, strategy="quantile"
+    )
     np.testing.assert_allclose(display.prob_true, display.prob_pred, atol=0.15)
 
 
