@@ -16,6 +16,8 @@ def pytest_configure(config):
     """Excuse the warnings that come with the oldest and newest scikit-learn."""
     # Only C can set a penalty both before 1.10 and after.
     config.addinivalue_line("filterwarnings", "ignore:'C' was deprecated:FutureWarning")
+    # The multilabel benchmark's published figures come from this solver.
+    config.addinivalue_line("filterwarnings", "ignore:The solver 'liblinear' was")
     if sklearn.__version__ == "1.7.0":
         for message in (
             "scipy.optimize. The `disp` and `iprint` options",
