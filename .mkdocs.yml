@@ -1,16 +1,27 @@
 site_name: skcal
 docs_dir: docs
+exclude_docs: see_also.py
 nav:
   - index.md
   - choosing.md
   - rows.md
+  - inputs.md
+  - network-outputs.md
   - utility-calibration.md
-  - multi-distribution.md
   - scorers.md
   - reports.md
+  - fairness.md
+  - segments.md
+  - multicalibration.md
+  - multi-distribution.md
+  - validation.md
+  - serving.md
+  - deployment.md
   - migrating.md
   - benchmarks.md
+  - benchmarks-patching.md
   - benchmarks-minmax.md
+  - benchmarks-coverage.md
   - limits.md
   - architecture.md
   - api.md
@@ -20,6 +31,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/see_also.py]
             docstring_style: numpy
             docstring_options:
               warn_missing_types: false

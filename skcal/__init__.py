@@ -4,6 +4,7 @@ import sys as _sys
 
 from . import ambiguity as ambiguity
 from . import calibrators as calibrators
+from . import export as export
 from . import metrics as metrics
 from . import model_selection as model_selection
 from . import monitoring as monitoring

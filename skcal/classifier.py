@@ -66,11 +66,11 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
     ----------
     estimator : classifier
         Anything with ``predict_proba`` or ``decision_function``. A
-        :class:`~sklearn.frozen.FrozenEstimator` is not refitted and needs no folds;
+        ``FrozenEstimator`` is not refitted and needs no folds;
         fit on rows that it has not seen.
     calibrator : calibration map, default=None
-        None is :class:`StackedCalibration`. Its ``input_type`` and ``classes`` are set
-        for you.
+        None is [`StackedCalibration`][skcal.StackedCalibration]. Its ``input_type`` and
+        ``classes`` are set for you.
     cv : int, splitter or iterable of splits, default=5
         The folds for the out-of-fold scores. An integer gives stratified folds without
         shuffling, which keep ``groups`` whole. The test sets need not partition the
@@ -105,6 +105,11 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         no row counts as half a row.
     response_method_ : str
         The method of ``estimator_`` that gives the scores.
+
+    See Also
+    --------
+    skcal.StackedCalibration
+    skcal.model_selection.compare_calibrators
 
     Examples
     --------

@@ -63,6 +63,10 @@ class Drift:
         Their means of the quantity. The window was chosen for its gap, so they tend to
         overstate it.
 
+    See Also
+    --------
+    skcal.monitoring.CalibrationMonitor
+
     Examples
     --------
     >>> from skcal.monitoring import CalibrationMonitor

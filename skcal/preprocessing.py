@@ -45,7 +45,7 @@ def flatten_outputs(
 
     See Also
     --------
-    [`expand_votes`][skcal.preprocessing.expand_votes] : For several labels per item.
+    skcal.preprocessing.expand_votes : For several labels per item.
 
     Examples
     --------
@@ -170,7 +170,7 @@ def expand_votes(scores: Any, votes: Any) -> tuple[Array, Array, Array, Array]:
 
     See Also
     --------
-    [`flatten_outputs`][skcal.preprocessing.flatten_outputs] : For tokens and pixels.
+    skcal.preprocessing.flatten_outputs : For tokens and pixels.
 
     Examples
     --------

@@ -19,6 +19,10 @@ class AmbiguitySet(Saveable):
     override ``worst_case`` with a closed form, which ``over="rows"`` needs on large
     samples.
 
+    See Also
+    --------
+    skcal.MultiDistributionCalibrator
+
     Examples
     --------
     >>> from skcal.ambiguity import AmbiguitySet

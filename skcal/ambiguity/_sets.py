@@ -14,6 +14,15 @@ from ._base import AmbiguitySet
 class Simplex(AmbiguitySet):
     """Every mixture of the groups, so that the worst case is the worst group.
 
+    See Also
+    --------
+    skcal.ambiguity.CVaR
+    skcal.ambiguity.ChiSquareBall
+
+    References
+    ----------
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
+
     Examples
     --------
     >>> from skcal.ambiguity import Simplex
@@ -41,6 +50,11 @@ class CVaR(AmbiguitySet):
     ----------
     alpha : float in [0, 1)
         0 is the pooled fit, and values near 1 approach the simplex.
+
+    See Also
+    --------
+    skcal.ambiguity.Simplex
+    skcal.ambiguity.KLBall
 
     Examples
     --------
@@ -87,6 +101,15 @@ class KLBall(Ball):
     radius : float
         In nats. 0 is the pooled fit; ``-log(min(shares))`` gives the simplex.
 
+    See Also
+    --------
+    skcal.ambiguity.ChiSquareBall
+
+    References
+    ----------
+    Duchi, Glynn and Namkoong, "Statistics of robust optimization", Mathematics of
+    Operations Research, 2021.
+
     Examples
     --------
     >>> from skcal.ambiguity import KLBall
@@ -122,6 +145,16 @@ class ChiSquareBall(Ball):
     ----------
     radius : float
         0 is the pooled fit; ``1 / min(shares) - 1`` gives the simplex.
+
+    See Also
+    --------
+    skcal.ambiguity.KLBall
+    skcal.MultiDistributionCalibratorCV
+
+    References
+    ----------
+    Duchi, Glynn and Namkoong, "Statistics of robust optimization", Mathematics of
+    Operations Research, 2021.
 
     Examples
     --------
@@ -160,6 +193,10 @@ class TotalVariationBall(Ball):
     radius : float
         The share of the population that may move to other groups. 0 is the pooled
         fit; 1 gives the simplex.
+
+    See Also
+    --------
+    skcal.ambiguity.WassersteinBall
 
     Examples
     --------

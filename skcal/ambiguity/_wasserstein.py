@@ -26,6 +26,10 @@ class WassersteinBall(Ball):
         non-negative with a zero diagonal. An array follows the sorted groups, and a
         DataFrame is aligned by its labels.
 
+    See Also
+    --------
+    skcal.ambiguity.TotalVariationBall
+
     Examples
     --------
     >>> from skcal.ambiguity import WassersteinBall

@@ -68,6 +68,11 @@ class BaseCalibrator(ProbabilityEstimator):
     input_type_ : str
         The input type that the map was fitted on and expects.
 
+    See Also
+    --------
+    skcal.ChainedCalibration
+    skcal.RecalibratedClassifier
+
     Examples
     --------
     >>> import numpy as np

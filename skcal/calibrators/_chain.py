@@ -25,6 +25,10 @@ class ChainedCalibration(BaseCalibrator):
     calibrators_ : list of calibration maps
         The fitted maps.
 
+    See Also
+    --------
+    skcal.StackedCalibration
+
     Examples
     --------
     >>> from skcal import ChainedCalibration, IsotonicCalibration, VectorScaling

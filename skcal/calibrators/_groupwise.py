@@ -69,6 +69,11 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
     pooled_calibrator_ : calibration map
         The map fitted to all rows.
 
+    See Also
+    --------
+    skcal.Multicalibration
+    skcal.MultiDistributionCalibrator
+
     Examples
     --------
     >>> from skcal import GroupwiseCalibration, HistogramBinning

@@ -76,6 +76,11 @@ class HistogramBinning(BaseCalibrator):
     --------
     IsotonicCalibration : Steps that rise, at places that the labels choose.
 
+    References
+    ----------
+    Zadrozny and Elkan, "Obtaining calibrated probability estimates from decision trees
+    and naive Bayesian classifiers", ICML 2001.
+
     Examples
     --------
     >>> from skcal import HistogramBinning

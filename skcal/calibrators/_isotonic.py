@@ -44,6 +44,11 @@ class IsotonicCalibration(BaseCalibrator):
     SplineScaling : A smoother curve, for fewer rows.
     HistogramBinning : Steps at fixed places, in any order.
 
+    References
+    ----------
+    Zadrozny and Elkan, "Transforming Classifier Scores into Accurate Multiclass
+    Probability Estimates", KDD 2002.
+
     Examples
     --------
     >>> from skcal import IsotonicCalibration

@@ -70,6 +70,10 @@ class Patch:
     keeps_top : bool
         Whether the classes that would overtake the top class are lowered with it.
 
+    See Also
+    --------
+    skcal.UtilityPatching
+
     Examples
     --------
     >>> from skcal import UtilityPatching

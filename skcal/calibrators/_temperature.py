@@ -57,6 +57,11 @@ class TemperatureScaling(BaseCalibrator):
     VectorScaling : A scale for each class as well.
     SplineScaling : A temperature that varies with the score.
 
+    References
+    ----------
+    Guo, Pleiss, Sun and Weinberger, "On Calibration of Modern Neural Networks", ICML
+    2017.
+
     Examples
     --------
     >>> from skcal import TemperatureScaling

@@ -42,6 +42,11 @@ class VectorScaling(LinearMap):
     DirichletCalibration : Lets each class draw on the others.
     TemperatureScaling : One scale for all classes.
 
+    References
+    ----------
+    Guo, Pleiss, Sun and Weinberger, "On Calibration of Modern Neural Networks", ICML
+    2017.
+
     Examples
     --------
     >>> from skcal import VectorScaling

@@ -115,6 +115,10 @@ class UtilityAudit:
     counted_rows : int or None
         The number of observations, if whole-number weights were read as counts.
 
+    See Also
+    --------
+    skcal.metrics.audit_utility
+
     Examples
     --------
     >>> from skcal.metrics import audit_utility
@@ -208,6 +212,11 @@ def audit_utility(
     --------
     utility_error_bounds : How large the true error can be.
     audit_segments : The same test within segments of the features.
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
 
     Examples
     --------

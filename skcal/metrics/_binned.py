@@ -61,6 +61,11 @@ def binned_calibration_error(
     utility_calibration_error : The worst interval, with no bins to choose.
     reliability_table : The bins themselves, with intervals.
 
+    References
+    ----------
+    Guo, Pleiss, Sun and Weinberger, "On Calibration of Modern Neural Networks", ICML
+    2017.
+
     Examples
     --------
     >>> from skcal.metrics import binned_calibration_error

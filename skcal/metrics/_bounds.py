@@ -33,6 +33,10 @@ class ErrorBounds:
     confidence : float
         The chance that both bounds hold at once.
 
+    See Also
+    --------
+    skcal.metrics.utility_error_bounds
+
     Examples
     --------
     >>> from skcal.metrics import utility_error_bounds

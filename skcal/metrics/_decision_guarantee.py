@@ -52,6 +52,10 @@ class DecisionGuarantee:
     group_costs, best_group_costs : ndarray of shape (n_groups,)
         Each group's cost when acting on the model, and under the best rule.
 
+    See Also
+    --------
+    skcal.metrics.decision_guarantee
+
     Examples
     --------
     >>> from skcal.metrics import decision_guarantee
@@ -133,6 +137,10 @@ def decision_guarantee(
     See Also
     --------
     group_report : Loss and calibration by group.
+
+    References
+    ----------
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
 
     Examples
     --------

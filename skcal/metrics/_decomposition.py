@@ -29,6 +29,10 @@ class LossDecomposition(NamedTuple):
     refinement : float
         The part that only a better model can remove.
 
+    See Also
+    --------
+    skcal.metrics.loss_decomposition
+
     Examples
     --------
     >>> from skcal.metrics import loss_decomposition
@@ -82,6 +86,11 @@ def loss_decomposition(
     See Also
     --------
     group_report : The same split for each group.
+
+    References
+    ----------
+    Kull and Flach, "Novel decompositions of proper scoring rules for classification",
+    2015.
 
     Examples
     --------

@@ -25,6 +25,10 @@ class ErrorDistribution:
     confidence : float
         The level of the band.
 
+    See Also
+    --------
+    skcal.metrics.utility_error_distribution
+
     Examples
     --------
     >>> from skcal.metrics import utility_error_distribution
@@ -102,6 +106,11 @@ def utility_error_distribution(
     See Also
     --------
     utility_calibration_error : The error of the worst member alone.
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
 
     Examples
     --------

@@ -138,6 +138,10 @@ def calibration_disparity(
     --------
     group_report : Every group's error, with its noise floor.
 
+    References
+    ----------
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
+
     Examples
     --------
     >>> from skcal.metrics import calibration_disparity

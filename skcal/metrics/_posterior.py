@@ -53,6 +53,10 @@ class ErrorPosterior:
     draws : ndarray of shape (n_draws,)
         Draws of the true error. Many are 0 if noise alone can explain the data.
 
+    See Also
+    --------
+    skcal.metrics.utility_error_posterior
+
     Examples
     --------
     >>> from skcal.metrics import utility_error_posterior
@@ -95,6 +99,10 @@ class ErrorComparison:
     ----------
     first, second : ErrorPosterior
         The posteriors of ``y_proba`` and ``other_proba``, with paired draws.
+
+    See Also
+    --------
+    skcal.metrics.compare_utility_errors
 
     Examples
     --------

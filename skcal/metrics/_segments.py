@@ -62,6 +62,10 @@ class SegmentAudit:
           and the mean of realised less predicted in it. They show an error whose two
           directions cancel in the means.
 
+    See Also
+    --------
+    skcal.metrics.audit_segments
+
     Examples
     --------
     >>> from skcal.metrics import audit_segments

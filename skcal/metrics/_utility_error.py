@@ -53,6 +53,11 @@ def utility_calibration_error(
     audit_utility : Where the error is, and whether it is more than noise.
     utility_error_bounds : How large the true error can be.
 
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
+
     Examples
     --------
     >>> from skcal.metrics import utility_calibration_error

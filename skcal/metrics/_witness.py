@@ -31,6 +31,10 @@ class DistanceBounds(NamedTuple):
     upper_by_recalibration : float
         Some calibrated function of the predicted utility alone is this close.
 
+    See Also
+    --------
+    skcal.metrics.calibration_distance_bounds
+
     Examples
     --------
     >>> from skcal.metrics import calibration_distance_bounds
@@ -77,6 +81,10 @@ def smooth_calibration_error(
     --------
     calibration_distance_bounds : What this error says of the distance to calibration.
 
+    References
+    ----------
+    Błasiok, Gopalan, Hu and Nakkiran, "A Unifying Theory of Distance from Calibration".
+
     Examples
     --------
     >>> from skcal.metrics import smooth_calibration_error
@@ -121,6 +129,10 @@ def calibration_distance_bounds(
     See Also
     --------
     smooth_calibration_error : The error that these bounds come from.
+
+    References
+    ----------
+    Błasiok, Gopalan, Hu and Nakkiran, "A Unifying Theory of Distance from Calibration".
 
     Examples
     --------
@@ -211,6 +223,11 @@ def weighted_calibration_error(
     See Also
     --------
     smooth_calibration_error : The worst of all smooth witnesses of one utility.
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
 
     Examples
     --------

@@ -69,6 +69,10 @@ class CalibratorComparison(Page):
         With ``sensitive_features``, each group's ``size``, ``log_loss`` and ``uc``
         under the same two.
 
+    See Also
+    --------
+    skcal.model_selection.compare_calibrators
+
     Examples
     --------
     >>> from skcal import VectorScaling

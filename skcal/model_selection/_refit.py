@@ -34,6 +34,10 @@ def best_calibrated(
     rule : callable
         Takes ``cv_results_`` and returns the index of a candidate.
 
+    See Also
+    --------
+    skcal.model_selection.utility_calibration_scorer
+
     Examples
     --------
     >>> from skcal.model_selection import best_calibrated
@@ -58,6 +62,10 @@ def choose(errors: Array, losses: Array, tolerance: float = TOLERANCE) -> int:
 @dataclass(frozen=True, repr=False)
 class BestCalibrated:
     """The rule that [`best_calibrated`][skcal.model_selection.best_calibrated] returns.
+
+    See Also
+    --------
+    skcal.model_selection.best_calibrated
 
     Examples
     --------

@@ -53,6 +53,10 @@ class CalibrationScorer:
     can escape is returned instead of raised, which stops the search: missing groups, an
     unknown column, or costs of the wrong shape.
 
+    See Also
+    --------
+    skcal.model_selection.calibration_scorer
+
     Examples
     --------
     >>> from skcal.model_selection import utility_calibration_scorer
@@ -160,9 +164,9 @@ _Scorer = CalibrationScorer
 def calibration_scorer(
     metric: Callable[..., float], *, sensitive_column: Any = None, **kwargs: Any
 ) -> Callable[..., float]:
-    """Make a scorer from an error metric of :mod:`skcal.metrics`, or one like them.
+    """Make a scorer from an error metric of [`skcal.metrics`][], or one like them.
 
-    Unlike :func:`sklearn.metrics.make_scorer`, it passes every column of the
+    Unlike ``sklearn.metrics.make_scorer``, it passes every column of the
     probabilities with their labels, so a fold may lack a class. It requests
     ``sensitive_features`` and ``features``, which reach the candidate and the metric
     where they take them, and ``sample_weight`` and ``groups`` if the metric does.
@@ -181,6 +185,11 @@ def calibration_scorer(
     -------
     scorer : callable
         ``scorer(estimator, X, y)`` gives minus the metric.
+
+    See Also
+    --------
+    skcal.model_selection.utility_calibration_scorer
+    skcal.model_selection.best_calibrated
 
     Examples
     --------
@@ -222,19 +231,24 @@ def calibration_scorer(
 
 
 def utility_calibration_scorer(utility: Any = "combined") -> Callable[..., float]:
-    """Make a scorer of minus :func:`~skcal.metrics.utility_calibration_error`.
+    """Make a scorer of minus ``utility_calibration_error``.
 
     A constant predictor scores near 0, the best there is. Select with
-    :func:`best_calibrated`, not on this score alone.
+    [`best_calibrated`][skcal.model_selection.best_calibrated], not on this score alone.
 
     Parameters
     ----------
     utility : str or utility, default="combined"
-        See :mod:`skcal.utilities`.
+        See [`skcal.utilities`][].
 
     Returns
     -------
     scorer : callable
+
+    See Also
+    --------
+    skcal.metrics.utility_calibration_error
+    skcal.model_selection.best_calibrated
 
     Examples
     --------
@@ -282,12 +296,12 @@ def multilabel_calibration_scorer(utility: Any = "combined") -> Callable[..., fl
 def disparity_scorer(
     utility: Any = "combined", *, sensitive_column: Any = None
 ) -> Callable[..., float]:
-    """Make a scorer of minus :func:`~skcal.metrics.calibration_disparity`.
+    """Make a scorer of minus ``calibration_disparity``.
 
     Parameters
     ----------
     utility : str or utility, default="combined"
-        See :mod:`skcal.utilities`.
+        See [`skcal.utilities`][].
     sensitive_column : str, int or list of them, default=None
         The columns of ``X`` that hold group membership. Without it, metadata routing
         must be on and ``sensitive_features`` passed to the search.
@@ -295,6 +309,11 @@ def disparity_scorer(
     Returns
     -------
     scorer : callable
+
+    See Also
+    --------
+    skcal.metrics.calibration_disparity
+    skcal.model_selection.worst_group_scorer
 
     Examples
     --------
@@ -348,18 +367,23 @@ def segment_scorer(
 def worst_group_scorer(
     loss: str = "log", *, sensitive_column: Any = None
 ) -> Callable[..., float]:
-    """Make a scorer of minus :func:`~skcal.metrics.worst_group_loss`.
+    """Make a scorer of minus [`worst_group_loss`][skcal.metrics.worst_group_loss].
 
     Parameters
     ----------
     loss : {"log", "brier"}, default="log"
         The proper loss.
     sensitive_column : str, int or list of them, default=None
-        As in :func:`disparity_scorer`.
+        As in [`disparity_scorer`][skcal.model_selection.disparity_scorer].
 
     Returns
     -------
     scorer : callable
+
+    See Also
+    --------
+    skcal.metrics.worst_group_loss
+    skcal.model_selection.disparity_scorer
 
     Examples
     --------

@@ -30,7 +30,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
     Parameters
     ----------
     estimator : classifier or calibration map
-        As in :class:`MultiDistributionCalibrator`.
+        As in [`MultiDistributionCalibrator`][skcal.MultiDistributionCalibrator].
     ambiguities : list of AmbiguitySet, default=None
         The candidates, from least to most robust. None is chi-square balls of radius
         0, 0.1, 0.3, 1, 3 and 10, then the simplex (unless ``over="rows"``).
@@ -64,8 +64,9 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
     Attributes
     ----------
     ambiguity_ : AmbiguitySet
-        The chosen set. The other attributes of :class:`MultiDistributionCalibrator`
-        describe its fit to all rows.
+        The chosen set. The other attributes of
+        [`MultiDistributionCalibrator`][skcal.MultiDistributionCalibrator] describe its
+        fit to all rows.
     best_index_ : int
         Its position among the candidates.
     cv_results_ : dict
@@ -73,6 +74,15 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         ``"mean_loss"``, ``"gain"`` and ``"gain_standard_error"``. The gain is the fall
         in worst-group loss from the first candidate, averaged over the uncertainty in
         which group is worst. It converts to a DataFrame.
+
+    See Also
+    --------
+    skcal.MultiDistributionCalibrator
+    skcal.plot.RobustnessDisplay
+
+    References
+    ----------
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
 
     Examples
     --------

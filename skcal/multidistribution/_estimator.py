@@ -254,8 +254,8 @@ class MultiDistributionCalibrator(MinMaxEstimator):
 
     The promise covers the training rows and this loss only. The predictor is not
     calibrated within each group, and it overfits small groups:
-    :class:`MultiDistributionCalibratorCV` checks on held-out rows how much robustness
-    pays.
+    [`MultiDistributionCalibratorCV`][skcal.MultiDistributionCalibratorCV] checks on
+    held-out rows how much robustness pays.
 
     Parameters
     ----------
@@ -325,6 +325,15 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         The set that was used.
     classes_ : ndarray of shape (n_classes,)
         The label of each output column.
+
+    See Also
+    --------
+    skcal.MultiDistributionCalibratorCV
+    skcal.metrics.group_report
+
+    References
+    ----------
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
 
     Examples
     --------

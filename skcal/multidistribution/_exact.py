@@ -39,6 +39,10 @@ class MaxEntropyMixture:
     duality_gap : float
         The predictor's worst-case loss minus ``entropy``, computed from the tables.
 
+    See Also
+    --------
+    skcal.max_entropy_mixture
+
     Examples
     --------
     >>> from skcal import max_entropy_mixture
@@ -80,6 +84,14 @@ def max_entropy_mixture(
     MaxEntropyMixture
         With ``weights``, ``entropy``, ``predictor``, ``group_losses``,
         ``group_entropies`` and ``duality_gap``.
+
+    See Also
+    --------
+    skcal.MultiDistributionCalibrator
+
+    References
+    ----------
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
 
     Examples
     --------

@@ -65,6 +65,10 @@ class ValidationReport(Page):
     confidence : float
         The level of the intervals and bounds.
 
+    See Also
+    --------
+    skcal.report.validate
+
     Examples
     --------
     >>> from skcal.report import validate

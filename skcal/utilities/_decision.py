@@ -39,6 +39,11 @@ class Decision(Utility):
     skcal.best_action : The action that this utility takes.
     skcal.metrics.expected_cost : What those actions cost.
 
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
+
     Examples
     --------
     >>> from skcal.metrics import utility_calibration_error

@@ -21,6 +21,10 @@ class Union(Utility):
     utilities : list of utilities or their names
         The members.
 
+    See Also
+    --------
+    skcal.metrics.utility_calibration_error
+
     Examples
     --------
     >>> from skcal.metrics import utility_calibration_error

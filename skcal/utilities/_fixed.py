@@ -27,6 +27,16 @@ class ClassWise(Utility):
     label : class label, default=None
         The class. None is the family of all classes.
 
+    See Also
+    --------
+    skcal.utilities.TopClass
+    skcal.utilities.Linear
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
+
     Examples
     --------
     >>> from skcal.metrics import utility_calibration_error
@@ -101,6 +111,15 @@ class Linear(Utility):
         The payoffs, in any units; several rows make a family. A dict, a Series or the
         columns of a DataFrame are aligned by class label.
 
+    See Also
+    --------
+    skcal.utilities.RandomLinear
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
+
     Examples
     --------
     >>> from skcal.metrics import utility_calibration_error
@@ -165,6 +184,11 @@ class Custom(Utility):
         for each true class, in the same shape. It is called on blocks of rows, so a
         row's payoffs must depend on that row alone. To save an estimator that holds
         it, define it at the top level of a module.
+
+    See Also
+    --------
+    skcal.utilities.Decision
+    skcal.utilities.Linear
 
     Examples
     --------

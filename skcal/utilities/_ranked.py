@@ -16,6 +16,16 @@ from ._tables import finite_table
 class TopClass(Utility):
     """A payoff of 1 if the most probable class is true, which audits confidence.
 
+    See Also
+    --------
+    skcal.utilities.TopK
+    skcal.utilities.ClassWise
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
+
     Examples
     --------
     >>> from skcal.metrics import utility_calibration_error
@@ -37,6 +47,16 @@ class TopK(Utility):
     ----------
     k : int, default=None
         At most the number of classes. None is the family of every k.
+
+    See Also
+    --------
+    skcal.utilities.TopClass
+    skcal.utilities.Rank
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
 
     Examples
     --------
@@ -102,6 +122,16 @@ class Rank(Utility):
         The payoff when the true class is the most probable, the second, and so on.
         Several rows make a family. Equal probabilities rank by column order.
 
+    See Also
+    --------
+    skcal.utilities.TopK
+    skcal.utilities.DCG
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
+
     Examples
     --------
     >>> from skcal.metrics import utility_calibration_error
@@ -126,6 +156,15 @@ class Rank(Utility):
 
 class DCG(Utility):
     """Discounted cumulative gain: a payoff of ``1 / log2(1 + rank)``, ranks from 1.
+
+    See Also
+    --------
+    skcal.utilities.Rank
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
 
     Examples
     --------

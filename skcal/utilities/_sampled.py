@@ -34,6 +34,16 @@ class RandomLinear(Sampled):
     random_state : int, Generator, RandomState or None, default=0
         An integer gives every model the same utilities, which comparisons need.
 
+    See Also
+    --------
+    skcal.utilities.Linear
+    skcal.metrics.utility_error_distribution
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
+
     Examples
     --------
     >>> from skcal.metrics import utility_error_distribution
@@ -56,6 +66,16 @@ class RandomRank(Sampled):
         How many to draw.
     random_state : int, Generator, RandomState or None, default=0
         An integer gives every model the same utilities, which comparisons need.
+
+    See Also
+    --------
+    skcal.utilities.Rank
+    skcal.metrics.utility_error_distribution
+
+    References
+    ----------
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
 
     Examples
     --------
@@ -80,6 +100,11 @@ class RandomDecision(Sampled):
         An integer gives every model the same utilities, which comparisons need.
     n_actions : int, default=3
         The number of actions in each matrix.
+
+    See Also
+    --------
+    skcal.utilities.Decision
+    skcal.metrics.utility_error_distribution
 
     Examples
     --------
