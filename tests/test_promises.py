@@ -106,7 +106,7 @@ def test_no_training_rows_are_saved(name):
 @pytest.mark.parametrize(
     "path", sorted(FOLDER.glob("format_*/others/*.npy")), ids=lambda p: p.stem
 )
-def test_monitors_and_multilabel_maps_saved_by_a_release_go_on_as_they_would(path):
+def test_estimators_for_other_input_saved_by_a_release_go_on_as_they_would(path):
     _, use = others()[path.stem]
     saved = path.with_suffix(".pkl").read_bytes()
     assert not PRIVATE_PATH.search(saved)

@@ -93,11 +93,43 @@ def predict(model, scores):
 
 
 def others():
-    """Return a function to fit, and one to use, each thing that is not a classifier."""
+    """Return a function to fit, and one to use, what needs other input."""
     y, proba = predictions(400, 2)
     labels = np.random.default_rng(0).random(proba.shape) < proba
     monitor = CalibrationMonitor(labels=[0, 1])
+    y5, proba5 = predictions(300, 5)
+    margins, hard, table = np.log(proba[:, 1] / proba[:, 0]), proba.round(), features(y)
+    masked = np.log(proba5)
+    masked[np.arange(300), (y5 + 1 + np.arange(300) % 4) % 5] = -np.inf
+    month = pd.Series(
+        pd.date_range("2024-01-01", periods=2, tz="Europe/Paris")[sites(400)]
+    )
+    table["age"] = table["age"].where(table["age"] != 1)
+    logits = {"input_type": "logits"}
+
+    def on(model, X, y, **given):
+        head = {name: rows[:20] for name, rows in given.items()}
+        return lambda: model.fit(X, y, **given), lambda m: m.predict_proba(
+            X[:20], **head
+        )
+
     return {
+        "hard_platt": on(skcal.TemperatureScaling(fit_intercept=True), hard, y),
+        "offset_vector": on(skcal.VectorScaling(**logits), margins + 15, y),
+        "wide_isotonic": on(skcal.IsotonicCalibration(**logits), 1000 * margins, y),
+        "wide_histogram": on(skcal.HistogramBinning(**logits), 1000 * margins, y),
+        "masked_stack": on(skcal.StackedCalibration(cv=2, **logits), masked, y5),
+        "by_month": on(
+            skcal.GroupwiseCalibration(), proba, y, sensitive_features=month
+        ),
+        "minmax_trees": on(
+            skcal.MultiDistributionCalibrator(
+                build("Multicalibration"), over="classes", tol=0.1
+            ),
+            proba,
+            y ^ (table["age"] > 3).to_numpy(),
+            features=table,
+        ),
         "multilabel": (
             lambda: skcal.MultilabelCalibration().fit(proba**2, labels),
             lambda model: model.predict_proba(proba[:20]),
