@@ -81,8 +81,8 @@ def select_by_utility() -> None:
 def fit_a_minmax_model() -> None:
     print("\n3. Fit a min-max model: odd or even, for whichever digit was written\n")
     X, digit = load_digits(return_X_y=True)
-    X, X_test, digit, digit_test = halves(X / 16, digit)
-    pooled = LogisticRegression(C=0.1).fit(X, digit % 2)
+    X, X_test, digit, digit_test = halves(X / 50, digit)
+    pooled = LogisticRegression().fit(X, digit % 2)
     fair = MultiDistributionCalibrator(pooled)
     fair.fit(X, digit % 2, sensitive_features=digit)
     losses = pd.DataFrame(
