@@ -333,6 +333,7 @@ class HeldOutScores(NamedTuple):
             method,
             classes,
             sensitive_features=rows.sensitive_features,
+            features=rows.fit_arguments.get("features"),
         )
         _check_scores_of(model, scores, method, rows)
         return cls(scores, rows, classes, method)

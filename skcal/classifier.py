@@ -32,12 +32,14 @@ from ._data import (
     is_multilabel,
     label_names,
     like_input,
+    to_numpy,
 )
 from ._estimator import (
     PredictsByGroup,
     atomic_fit,
     check_model,
     classes_of,
+    declared_names,
     inner_estimators,
     label_scores,
     mirror_input,
@@ -50,7 +52,12 @@ from ._estimator import (
     weight_keyword,
 )
 from ._folds import HeldOutScores, fit_model, split_rows
-from .calibrators import MultilabelCalibration, StackedCalibration
+from .calibrators import (
+    MultilabelCalibration,
+    SplineScaling,
+    StackedCalibration,
+    TemperatureScaling,
+)
 from .multidistribution._estimator import held_min_max
 
 __all__ = ["RecalibratedClassifier"]
@@ -121,6 +128,8 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
     array([[1., 0., 0.]])
     """
 
+    _own_features = False
+
     def __init__(
         self,
         estimator: Any,
@@ -176,7 +185,8 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             Equal for rows that are not independent. They reach the folds, the map and
             any search inside, with metadata routing on or off.
         features : array-like or DataFrame, default=None
-            The columns for a map that uses them. By default they are ``X``.
+            The columns for a map that uses them. By default they are ``X``. If given
+            here, they must be given at prediction too.
         **params
             Arguments of the estimator's ``fit``. With metadata routing on, they go to
             whichever of the estimator and the splitter requests them.
@@ -188,7 +198,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         methods = ("auto", "predict_proba", "decision_function")
         check_option("response_method", self.response_method, methods)
         membership = choose_groups(X, self.sensitive_column, sensitive_features)
-        self._group_columns = group_columns(membership)
+        self._group_columns, self._own_features = group_columns(membership), False
         multilabel = _is_multilabel_map(self.calibrator) or is_multilabel(y)
         rows = (check_label_rows if multilabel else check_rows)(
             count_rows(X),
@@ -201,6 +211,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         if multilabel:
             names = label_names(rows.y.shape[1], None, y, None)
             return self._fit_multilabel(replace(rows, table=X), names, params)
+        features = check_features(features, len(rows))
+        if features is not None and uses_features(self.estimator):
+            rows = replace(rows, arguments={"features": features})
         held_out = self._held_out_scores(replace(rows, table=X), params)
         self.classes_, self.response_method_ = held_out.classes, held_out.method
         held_out = held_out._replace(
@@ -211,7 +224,8 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         )
         entries = held_out.first_entries()
         self.calibrator_ = held_out.fit_calibrator(calibrator, entries)
-        self.source_prior_ = self._source_prior(held_out.rows.take(entries))
+        self._own_features = features is not None and uses_features(self.calibrator_)
+        self.source_prior_ = self._source_prior(held_out, entries)
         mirror_input(self, self._models()[0])
         return self
 
@@ -226,7 +240,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         check_is_fitted(self)
         check_group_columns(sensitive_features, self._group_columns)
         membership = choose_groups(X, self.sensitive_column, sensitive_features)
-        features = (
+        for_map = (
             self._features(X, features) if uses_features(self.calibrator_) else None
         )
 
@@ -240,6 +254,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
                 self.response_method_,
                 self.classes_,
                 sensitive_features=sensitive_features,
+                features=features,
             )
             return model_scores(
                 self.calibrator_,
@@ -247,7 +262,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
                 "predict_proba",
                 self.classes_,
                 sensitive_features=membership,
-                features=features,
+                features=for_map,
             )
 
         first, *others = self._models()
@@ -273,7 +288,8 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         try:
             held_out = self._held_out_scores(rows, params)
         except ValueError as error:
-            if getattr(get_tags(self.estimator).classifier_tags, "multi_label", False):
+            tags = get_tags(self.estimator).classifier_tags
+            if getattr(tags, "multi_label", False) or "sample_weight" in str(error):
                 raise
             raise ValueError(
                 f"y is multilabel, and {type(self.estimator).__name__} failed on it: "
@@ -287,6 +303,11 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         self.calibrator_ = held_out.fit_calibrator(calibrator, held_out.first_entries())
         mirror_input(self, self._models()[0])
         return self
+
+    def _accuracy(self, X: Any, y: Any, sample_weight: Any, **metadata: Any) -> float:
+        if _is_multilabel_map(self.calibrator_):
+            label_names(len(self.classes_), declared_names(self), y, None)
+        return super()._accuracy(X, y, sample_weight, **metadata)
 
     def _most_probable(self, proba: Tensor) -> Tensor:
         if _is_multilabel_map(self.calibrator_):
@@ -312,7 +333,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
 
         check_model(self.estimator)
         fit_params, split_params = self._route(rows, params)
-        every = replace(rows, arguments=fit_params)
+        every = replace(rows, arguments=rows.arguments | fit_params)
         rows = every.with_weight()
         if len(classes := np.unique(rows.y)) < 2:
             raise ValueError(
@@ -373,17 +394,38 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
     def _features(self, X: Any, features: Any) -> Any:
         if features is not None:
             return check_features(features, count_rows(X))
+        if self._own_features:
+            raise ValueError(
+                "The map was fitted with features=, and X cannot stand in for them. "
+                "Pass features= here too. In a search, turn metadata routing on and "
+                "use a scorer from skcal.model_selection."
+            )
         return None if reads_scores(self.estimator) else X
 
-    def _source_prior(self, rows: Rows) -> Array:
+    def _uses_features(self) -> bool:
+        return self._own_features or uses_features(self.estimator)
+
+    def _source_prior(self, held_out: HeldOutScores, entries: Array) -> Array:
+        """Return the class shares at which the calibrated probabilities are right."""
+        rows, fitted = held_out.rows.take(entries), self.calibrator_
         labels, weight = rows.y, rows.weight
-        robust = held_min_max(self.calibrator_)
-        if robust is not None and robust.over == "classes":
+        robust = held_min_max(fitted)
+        by_class = robust is not None and robust.over == "classes"
+        if robust is not None and by_class:
             # Its probabilities are those of the worst-case shares.
             labels, weight = robust.groups_, robust.group_weights_
         codes = encode_labels(labels, self.classes_)
         shares = np.bincount(codes, weight, len(self.classes_)) / weight.sum()
         shares[shares == 0] = 0.5 / rows.size
+        free = robust is fitted or type(fitted) in (TemperatureScaling, SplineScaling)
+        if free and not by_class and not uses_features(fitted):
+            # Their mean output need not be the labels' shares, and a correction would
+            # take the difference for a shift.
+            some = slice(None, None, 1 + len(rows) * len(shares) // 10**6)
+            proba = to_numpy(fitted.predict_proba(held_out.scores[entries[some]]))
+            mean = np.average(proba, axis=0, weights=weight[some])
+            if (abs(mean - shares) > 4 * np.sqrt(shares / len(proba))).any():
+                return mean
         return shares / shares.sum()
 
     def _models(self) -> list[Any]:

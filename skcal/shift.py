@@ -10,10 +10,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._data import PROBA_FLOOR, Array, check_scores, listed, resolve_classes, warn
+from ._data import (
+    PROBA_FLOOR,
+    Array,
+    check_scores,
+    listed,
+    resolve_classes,
+    to_numpy,
+    warn,
+)
 from ._data._labels import check_labels
 from ._estimator import (
-    ProbabilityEstimator,
+    PredictsByGroup,
     atomic_fit,
     classes_of,
     inner_estimators,
@@ -34,7 +42,7 @@ __all__ = ["LabelShiftCorrection"]
 DOUBTFUL_MASS = 0.1
 
 
-class LabelShiftCorrection(MetaEstimatorMixin, ProbabilityEstimator):
+class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
     """Adjust calibrated probabilities to new class shares, estimated or given.
 
     Each class's probability is multiplied by its target share over its source share,
@@ -63,7 +71,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, ProbabilityEstimator):
         What ``X`` holds, if there is no estimator.
     classes : array-like, default=None
         The label of each column, if there is no estimator. By default the sorted labels
-        of a prior that has labels, or else 0, 1, ...
+        of a prior that has labels, or of ``y``, or else 0, 1, ...
     weight_type : {"auto", "counts", "sampling"}, default="auto"
         What the weights are; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
@@ -112,7 +120,13 @@ class LabelShiftCorrection(MetaEstimatorMixin, ProbabilityEstimator):
 
     @atomic_fit
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, features: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        sensitive_features: Any = None,
+        features: Any = None,
     ) -> Self:
         """Estimate the class shares of rows from where the model is used.
 
@@ -120,21 +134,21 @@ class LabelShiftCorrection(MetaEstimatorMixin, ProbabilityEstimator):
         ----------
         X : array-like of shape (n_samples, ...)
             The estimator's input, or scores. With ``target_prior``, one row will do.
-        y : ignored
-            Not used.
+        y : array-like, default=None
+            Not learnt from. It only names columns of scores that nothing else names.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights, read as ``weight_type`` says.
-        features : array-like or DataFrame, default=None
-            For an estimator that is a map and needs them.
+        sensitive_features, features : array-like or DataFrame, default=None
+            For an estimator that needs them to predict.
 
         Returns
         -------
         self
         """
         self._check_estimator()
-        scores = self._scores(X, features)
+        scores = self._scores(X, sensitive_features, features)
         checked = check_scores(scores, self.input_type)
-        self.classes_ = self._classes(scores, checked.n_classes)
+        self.classes_ = self._classes(scores, checked.n_classes, y)
         self.source_prior_ = self._source_prior()
         self.calibrator_ = InterceptScaling(
             input_type=self.input_type,
@@ -166,15 +180,26 @@ class LabelShiftCorrection(MetaEstimatorMixin, ProbabilityEstimator):
         )
         return self
 
-    def predict_proba(self, X: Any, *, features: Any = None) -> Array:
+    def predict_proba(
+        self, X: Any, *, sensitive_features: Any = None, features: Any = None
+    ) -> Array:
         """Return the corrected probabilities, with columns as in ``classes_``."""
         check_is_fitted(self)
-        return self.calibrator_.predict_proba(self._scores(X, features))
+        return self.calibrator_.predict_proba(
+            self._scores(X, sensitive_features, features)
+        )
 
-    def _scores(self, X: Any, features: Any) -> Any:
+    def _scores(self, X: Any, sensitive_features: Any, features: Any) -> Any:
         if self.estimator is None:
             return X
-        return renormalised(predict_with(self.estimator, X, features=features))
+        return renormalised(
+            predict_with(
+                self.estimator,
+                X,
+                sensitive_features=sensitive_features,
+                features=features,
+            )
+        )
 
     def _check_estimator(self) -> None:
         if self.estimator is None:
@@ -196,10 +221,13 @@ class LabelShiftCorrection(MetaEstimatorMixin, ProbabilityEstimator):
                 "its own probabilities and classes. Leave them out."
             )
 
-    def _classes(self, scores: Any, n_classes: int) -> Array:
+    def _classes(self, scores: Any, n_classes: int, y: Any) -> Array:
         if self.estimator is not None:
             return classes_of(self.estimator)
-        labels = np.arange(n_classes)
+        # In a pipeline, y is all that says what the step before calls its columns.
+        seen = pd.unique(np.ravel(to_numpy(y)))
+        named_by_y = len(seen) == n_classes and not pd.isna(seen).any()
+        labels = seen if named_by_y else np.arange(n_classes)
         for prior in (self.target_prior, self.source_prior):
             if isinstance(prior, dict | pd.Series) and len(prior) == n_classes:
                 named = check_labels(list(prior.keys()), "A prior's labels")

@@ -2,7 +2,7 @@
 
 from ._block import Block
 from ._fitting import PredictsByGroup, ProbabilityEstimator, atomic_fit
-from ._label_scores import label_method, label_scores
+from ._label_scores import declared_names, label_method, label_scores
 from ._nesting import (
     fit_calibrator,
     fit_nested,
@@ -63,6 +63,7 @@ __all__ = [
     "class_columns",
     "class_scores",
     "classes_of",
+    "declared_names",
     "final_step",
     "fit_arguments",
     "fit_calibrator",

@@ -36,3 +36,10 @@ def label_scores(model: Any, X: Any, method: str) -> Array:
                 scores = scores.astype(np.float64, copy=False)
                 scores[:, label] = np.where(scores[:, label], np.inf, -np.inf)
     return scores
+
+
+def declared_names(fitted: Any) -> Array | None:
+    """Return the names that a multilabel model learnt for its labels, if any."""
+    classes = getattr(fitted, "classes_", None)
+    named = isinstance(classes, np.ndarray) and classes.dtype.kind in "OU"
+    return classes if named else None

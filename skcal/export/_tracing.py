@@ -147,7 +147,7 @@ class Tracer:
                     column_positions(table.example, fitted.sensitive_column),
                 )
             if not reads_scores(model):
-                self.features = X
+                self.features = None if fitted._own_features else X
             parts.append(
                 self.scores(
                     fitted.calibrator_, scores, "predict_proba", fitted.classes_

@@ -127,7 +127,7 @@ def decompose_sample(
     """Decompose the loss of a checked sample."""
     proper = loss if isinstance(loss, Loss) else get_loss(loss)
     calibrator = splitting_map(calibrator, sample.n_classes)
-    gain = held_out = 0.0
+    sample, gain, held_out = sample.as_evidence(), 0.0, 0.0
     for train_weight, test_weight in share_rows(
         sample, cv, partial(score_keys, sample)
     ):

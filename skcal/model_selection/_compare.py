@@ -154,7 +154,7 @@ def compare_calibrators(
         features = X
     is_refitted = estimator is not None and not isinstance(estimator, FrozenEstimator)
     params = _check_params(params, is_refitted)
-    if is_refitted and features is not X and uses_features(estimator):
+    if estimator is not None and features is not X and uses_features(estimator):
         params["features"] = features
     rows = replace(every, arguments=params).with_weight()
     splits = split_rows(rows, cv, {} if groups is None else {"groups": every.groups})

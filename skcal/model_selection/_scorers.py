@@ -21,6 +21,7 @@ from .._estimator import (
     PREDICTION_METADATA,
     ROW_METADATA,
     align_columns,
+    declared_names,
     inner_estimators,
     label_scores,
     predict_with,
@@ -84,6 +85,7 @@ class CalibrationScorer:
         routed = {name: given.pop(name, None) for name in PREDICTION_METADATA}
         if self._metric is multilabel_calibration_error:
             proba = label_scores(estimator, X, "predict_proba")
+            given["labels"] = declared_names(estimator)
             return -self._metric(y_true, proba, **self._kwargs | given)
         classes = np.asarray(estimator.classes_)
         # Other libraries' metrics read columns in sorted order, whatever labels says.
