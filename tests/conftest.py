@@ -1,3 +1,4 @@
+import gc
 import re
 import sys
 from pathlib import Path
@@ -24,6 +25,12 @@ def pytest_configure(config):
             "The number of unique classes is greater than 50%",
         ):
             config.addinivalue_line("filterwarnings", f"ignore:{message}")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking the imported libraries many times."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -13,6 +13,7 @@ from skcal._data._weights import check_weights
 from tests.public import MAPS, build_quick
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore:The calibration rows are perfectly separable"),
     pytest.mark.filterwarnings("ignore:The temperature reached its upper bound"),
     pytest.mark.filterwarnings("ignore:GroupwiseCalibration got no groups"),

@@ -12,6 +12,7 @@ from tests.public import MAPS, build_quick
 from tests.simulate import predictions
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore:The calibration rows are perfectly separable"),
     pytest.mark.filterwarnings("ignore:The temperature reached its upper bound"),
     pytest.mark.filterwarnings("ignore:GroupwiseCalibration got no groups"),

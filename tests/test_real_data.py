@@ -15,7 +15,7 @@ from skcal.model_selection import best_calibrated, utility_calibration_scorer
 from skcal.utilities import Decision
 from tests.simulate import halves, log_loss
 
-pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings(r"ignore:Q\* rests on")]
 
 
 def select(estimator, step, candidates, utility):

@@ -17,6 +17,8 @@ from skcal.utilities import RandomLinear, RandomRank
 from tests.public import MAPS, build_quick, sites
 from tests.simulate import predictions
 
+pytestmark = pytest.mark.slow
+
 Y, PROBA = predictions(300)
 SITE = {"sensitive_features": sites(300)}
 

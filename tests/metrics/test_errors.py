@@ -144,6 +144,7 @@ PUBLISHED = {
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.slow
 def test_published_table(shared_data, name):
     data = shared_data(name)
     y, proba = data["y"], softmax(data["logits"].astype(float), axis=1)

@@ -69,6 +69,7 @@ def cone_value(logits, y, group, penalty=0):
         MultiDistributionCalibratorCV(LogisticRegression(tol=1e-10, max_iter=1000)),
     ],
 )
+@pytest.mark.slow
 def test_estimator_checks(estimator):
     check_estimator(estimator, on_skip=None)
 

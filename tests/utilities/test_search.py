@@ -72,6 +72,7 @@ def test_every_family_equals_brute_force(n_classes, tied, seed):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("sharpness", [0.5, 1.0, 2.0])
+@pytest.mark.slow
 def test_pruning_many_classes_loses_nothing(sharpness, dtype):
     y, proba = predictions(700, 160, sharpness, spread=0.7)
     proba = proba.astype(dtype)
