@@ -89,7 +89,7 @@ def share_rows(
             tuple(np.bincount(part, minlength=len(rows)) for part in split)
             for split in _from_splitter(rows, cv, {}, sees_dropped_rows=True)
         ]
-    elif _is_grouped(rows):
+    elif rows.is_clustered:
         fold = _fold_of_groups(rows, n_folds, strata)
         shares = [(fold != k, fold == k) for k in range(n_folds)]
     else:
@@ -112,11 +112,6 @@ def _count(cv: Any) -> int | None:
     if cv is None or isinstance(cv, Integral):
         return check_integer("cv", 5 if cv is None else cv, at_least=2)
     return None
-
-
-def _is_grouped(rows: Rows) -> bool:
-    """Tell whether there are groups to keep apart, and some to keep together."""
-    return rows.clusters is not None and 0 < rows.clusters.max() < len(rows) - 1
 
 
 def _from_splitter(
@@ -146,7 +141,7 @@ def _from_splitter(
 def _stratified(rows: Rows, n_folds: int, shuffle: bool) -> list[Split]:
     """Make stratified folds that always train on a class of one row or group."""
     codes = pd.factorize(rows.y)[0]
-    if _is_grouped(rows):
+    if rows.is_clustered:
         assert rows.clusters is not None
         spread = pd.Series(rows.clusters).groupby(codes).transform("nunique").to_numpy()
         alone = np.isin(rows.clusters, rows.clusters[spread == 1])
@@ -182,7 +177,7 @@ def _split_multilabel(rows: Rows, cv: Any, params: dict[str, Any]) -> list[Split
         rarest[np.bincount(rarest)[rarest] == 1] = 0
         pairs = (
             _splits_of(_fold_of_groups(rows, n_folds, rarest))
-            if _is_grouped(rows)
+            if rows.is_clustered
             else _stratified(replace(rows, y=rarest), n_folds, shuffle=False)
         )
     if not (splits := [(a, b) for a, b in pairs if len(a) and len(b)]):

@@ -69,6 +69,11 @@ class Rows:
         """The number of each row's group, from 0 in order of appearance, or None."""
         return None if self.groups is None else pd.factorize(self.groups)[0]
 
+    @property
+    def is_clustered(self) -> bool:
+        """Whether there are groups to keep apart, and rows that share one."""
+        return self.clusters is not None and 0 < self.clusters.max() < len(self) - 1
+
     def populations(self) -> tuple[Array, Array]:
         """Return the sorted ``sensitive_features`` and each row's place among them."""
         return read_groups(self.sensitive_features, len(self))

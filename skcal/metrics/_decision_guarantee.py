@@ -17,7 +17,6 @@ from ._noise import Mistakes, with_unseen
 from ._resampling import (
     critical_value,
     independent_rows,
-    is_clustered,
     under_both_readings,
     units_of,
     warn_of_few_groups,
@@ -222,7 +221,7 @@ def _check_rules(
             return max(np.quantile(run_parallel(_optimism, tasks, n_jobs), 0.95), 0.0)
 
         noise, worst = allowance(None), sample.take(codes == acted.argmax())
-        if is_clustered(sample):
+        if sample.is_clustered:
             units = sparse.csr_array(
                 (np.ones(len(sample)), (kind.ravel(), units_of(sample)))
             )

@@ -21,7 +21,6 @@ from ._resampling import (
     critical_value,
     degrees_of_freedom,
     design_effect,
-    is_clustered,
     units_of,
     variance_of_mean,
 )
@@ -121,7 +120,7 @@ def cell_inflation(residual: Array, cells: Array, sample: Sample) -> Array:
     A cell with few events cannot show its own, so none counts as less than all do.
     """
     mass = np.bincount(cells, sample.weight)
-    if not is_clustered(sample):
+    if not sample.is_clustered:
         return np.ones(len(mass))
     centred = residual - (np.bincount(cells, sample.weight * residual) / mass)[cells]
     centred[abs(centred) < 1e-12] = 0
@@ -133,7 +132,7 @@ def cell_inflation(residual: Array, cells: Array, sample: Sample) -> Array:
 
 def normal_tail(sample: Sample, confidence: float) -> float:
     """Return the tail to cut off at each end; less, if few groups show the spread."""
-    if is_clustered(sample):
+    if sample.is_clustered:
         return float(ndtr(-critical_value(sample, confidence)))
     return (1 - confidence) / 2
 
@@ -206,7 +205,7 @@ class Tally(NamedTuple):
         as_many = np.where(hits > 0, betainc(hits, misses + 1, chance), 1)
         as_few = np.where(misses > 0, betainc(misses, hits + 1, 1 - chance), 1)
         tail = np.minimum(as_many, as_few)
-        if is_clustered(self.sample):
+        if self.sample.is_clustered:
             tail = stats.t.cdf(ndtri(tail), degrees_of_freedom(self.sample))
         return np.minimum(2 * tail, 1)
 

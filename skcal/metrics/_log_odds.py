@@ -10,7 +10,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._data import Array, Sample, warn
 from ._events import Event, Row, cautious_variance, robust_critical_value
-from ._resampling import is_clustered
 
 
 def intercept_and_slope(
@@ -93,7 +92,7 @@ def _last_coefficient(
         # misfit make the sandwich clearly larger.
         excess = influence**2 - lever**2 * fitted * (1 - fitted)
         usual = (influence @ influence - excess.sum()) / len(hit) ** 2
-        if is_clustered(sample):
+        if sample.is_clustered:
             variance = max(variance, least * usual)
         elif excess.sum() <= 1.5 * np.sqrt(excess @ excess):
             variance, critical = usual, ndtri((1 + confidence) / 2)

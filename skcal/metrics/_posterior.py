@@ -34,7 +34,6 @@ from ._resampling import (
     batches_by_unit,
     degrees_of_freedom,
     independent_rows,
-    is_clustered,
     seeded_batches,
     under_both_readings,
     variance_of_mean,
@@ -285,7 +284,7 @@ def sample_posterior(
     check_integer("n_draws", n_draws, at_least=1)
     sample = independent_rows(sample)
     worst = worst_members(families, sample)[0]
-    if is_clustered(sample) or len(sample) > MANY_ROWS:
+    if sample.is_clustered or len(sample) > MANY_ROWS:
         kind, batches = Multiplied, batches_by_unit(n_draws, seed)
     else:
         kind, batches = _Bootstrapped, seeded_batches(n_draws, len(sample), seed)

@@ -85,14 +85,9 @@ def under_both_readings(
     return result
 
 
-def is_clustered(sample: Sample) -> bool:
-    """Tell whether there are groups to compare, and rows that share one."""
-    return sample.clusters is not None and 0 < sample.clusters.max() < len(sample) - 1
-
-
 def units_of(sample: Sample) -> Array:
     """Return each row's independent unit: its group, unless there is only one."""
-    if sample.clusters is not None and is_clustered(sample):
+    if sample.clusters is not None and sample.is_clustered:
         return sample.clusters
     return np.arange(len(sample))
 
@@ -129,7 +124,7 @@ def variance_of_mean(values: Array, sample: Sample, by_group: bool = True) -> Ar
         return np.full(values.shape[1:], np.inf)
     share: Array = sample.weight / sample.size
     sums = share * (values - share @ values).T
-    if by_group and is_clustered(sample):
+    if by_group and sample.is_clustered:
         sums = np.apply_along_axis(lambda a: np.bincount(units_of(sample), a), -1, sums)
         share = np.bincount(units_of(sample), share)
     return np.square(sums) @ (1 / np.maximum(1 - share, 1e-12))
@@ -148,7 +143,7 @@ def critical_value(sample: Sample, confidence: float) -> float:
 
 def design_effect(values: Array, sample: Sample) -> float:
     """Return by what factor, at least 1, the groups raise the variance of a mean."""
-    if not is_clustered(sample):
+    if not sample.is_clustered:
         return 1.0
     by_row = variance_of_mean(values, sample, by_group=False)
     if by_row <= 1e-24 * (values @ values) / len(values):
@@ -264,7 +259,7 @@ def kinds_of_draws(sample: Sample) -> list[type[Draws]]:
     """Return the draws that stand for a calibrated model on these observations."""
     if _class_weights(sample) is None and _correlate_with_labels(sample):
         return [Multiplied]
-    return [Relabelled, Multiplied] if is_clustered(sample) else [Relabelled]
+    return [Relabelled, Multiplied] if sample.is_clustered else [Relabelled]
 
 
 def null_statistics(

@@ -24,7 +24,6 @@ from ._audit import SIGNIFICANCE
 from ._resampling import (
     Draws,
     independent_rows,
-    is_clustered,
     null_statistics,
     p_value,
     under_both_readings,
@@ -345,7 +344,7 @@ def _noise(
     squared = sample.weight * (sample.weight.min() if tied else sample.weight)
     due = squared * family.variances(member, sample)
     variance = segments.sums(due[:, None])[:, 0]
-    if tied or is_clustered(sample):
+    if tied or sample.is_clustered:
         variance = np.maximum(
             variance, segments.squared_sums(residual, units_of(sample))
         )

@@ -9,7 +9,7 @@ import pandas as pd
 from .._data import name_of, readable
 from ..metrics._audit import SIGNIFICANCE
 from ..metrics._events import Event
-from ..metrics._resampling import FEWEST_GROUPS, is_clustered, units_of
+from ..metrics._resampling import FEWEST_GROUPS, units_of
 
 # The usual least number of events for a validation.
 FEW_EVENTS = 100
@@ -20,7 +20,7 @@ def describe_rows(event: Event) -> str:
     """Say what was validated, and how much evidence that is."""
     sample, n_events = event.sample, int(event.hit.sum())
     text = f"{len(sample):,} rows"
-    if is_clustered(sample):
+    if sample.is_clustered:
         n_groups = units_of(sample).max() + 1
         text += f" in {n_groups:,} groups, by which noise is counted"
         text += "; with so few, it can be understated" * int(n_groups < FEWEST_GROUPS)
