@@ -1,7 +1,5 @@
 """scikit-learn compatible recalibration of predicted probabilities."""
 
-import sys as _sys
-
 from . import ambiguity as ambiguity
 from . import calibrators as calibrators
 from . import export as export
@@ -13,6 +11,7 @@ from . import plot as plot
 from . import preprocessing as preprocessing
 from . import report as report
 from . import utilities as utilities
+from ._estimator._old_formats import restore_old_names as _restore_old_names
 from ._estimator._saving import publish as _publish
 from .calibrators import (
     BaseCalibrator,
@@ -31,7 +30,7 @@ from .calibrators import (
     VectorScaling,
 )
 from .classifier import RecalibratedClassifier
-from .metrics._costs import best_action
+from .metrics._errors._costs import best_action
 from .multidistribution import (
     MultiDistributionCalibrator,
     MultiDistributionCalibratorCV,
@@ -65,6 +64,14 @@ __all__ = [
 ]
 
 
-_publish(ambiguity, calibrators, metrics, model_selection, multidistribution, utilities)
-# Files in format 1 name the private modules of their day. This one has been split.
-_sys.modules["skcal.calibrators._matrix"] = calibrators
+_publish(
+    ambiguity,
+    calibrators,
+    metrics,
+    model_selection,
+    monitoring,
+    multidistribution,
+    report,
+    utilities,
+)
+_restore_old_names()

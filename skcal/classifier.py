@@ -15,10 +15,18 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import check_is_fitted
 
-from ._data import (
-    Array,
+from ._arrays import Array, Tensor, like_input, to_numpy
+from ._estimator import (
+    PredictsByGroup,
+    atomic_fit,
+    inner_estimators,
+    reads_scores,
+    routing_enabled,
+    uses_features,
+    weight_keyword,
+)
+from ._inputs import (
     Rows,
-    Tensor,
     check_features,
     check_flag,
     check_group_columns,
@@ -30,28 +38,21 @@ from ._data import (
     encode_labels,
     group_columns,
     is_multilabel,
-    label_names,
-    like_input,
-    to_numpy,
 )
-from ._estimator import (
-    PredictsByGroup,
-    atomic_fit,
+from ._misreads import label_names
+from ._models import (
+    HeldOutScores,
     check_model,
     classes_of,
     declared_names,
-    inner_estimators,
+    fit_model,
     label_scores,
     mirror_input,
     mirror_tags,
     model_scores,
-    reads_scores,
     response_method_of,
-    routing_enabled,
-    uses_features,
-    weight_keyword,
+    split_rows,
 )
-from ._folds import HeldOutScores, fit_model, split_rows
 from .calibrators import (
     MultilabelCalibration,
     SplineScaling,

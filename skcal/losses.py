@@ -10,15 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from ._data import (
-    Array,
-    Sample,
-    check_option,
-    normalised,
-    project_to_simplex,
-    row_sums,
-    softmax_inplace,
-)
+from ._arrays import Array, normalised, project_to_simplex, row_sums, softmax_inplace
+from ._inputs import Sample, check_option
 
 __all__: list[str] = []
 

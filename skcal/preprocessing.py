@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ._data import Array, as_floats, check_integer, check_length, listed
+from ._arrays import Array
+from ._inputs import as_floats, check_integer, check_length, listed
 
 __all__ = ["expand_votes", "flatten_outputs"]
 

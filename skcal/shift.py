@@ -10,29 +10,19 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._data import (
-    PROBA_FLOOR,
-    Array,
-    check_scores,
-    listed,
-    resolve_classes,
-    to_numpy,
-    warn,
-)
-from ._data._labels import check_labels
+from ._arrays import PROBA_FLOOR, Array, to_numpy
 from ._estimator import (
     PredictsByGroup,
     atomic_fit,
-    classes_of,
     inner_estimators,
-    mirror_input,
-    mirror_tags,
     predict_with,
     reads_scores,
-    renormalised,
+    resolve_classes,
     uses_features,
 )
-from ._solvers._class_shares import estimate_shares
+from ._inputs import check_labels, check_scores, listed, warn
+from ._models import classes_of, mirror_input, mirror_tags, renormalised
+from ._softmax import estimate_shares
 from .calibrators import InterceptScaling
 from .utilities._tables import by_class, finite_table
 

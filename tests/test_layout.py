@@ -8,13 +8,16 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    "_data",
+    "_arrays",
+    "_inputs",
+    "_noise",
+    "_misreads",
     "_estimator",
-    "_folds",
+    "_models",
     "losses",
     "utilities",
     "ambiguity",
-    "_solvers",
+    "_softmax",
     "calibrators",
     "multidistribution",
     "classifier",

@@ -21,8 +21,8 @@ from scipy.special import expit, ndtr, ndtri, rel_entr
 from sklearn.utils.parallel import Parallel, delayed
 
 from skcal import MultiDistributionCalibrator, TemperatureScaling, metrics
-from skcal._data import check_predictions
-from skcal.metrics._curves import reliability, smooth_reliability
+from skcal._estimator import check_predictions
+from skcal.metrics._validation import reliability, smooth_reliability
 from skcal.model_selection import compare_calibrators
 from skcal.utilities import ClassWise, Decision
 

@@ -1,12 +1,11 @@
-"""What all estimators share: atomic fits, saving, routing, nesting and joblib."""
+"""What all estimators share: atomic fits, nesting, joblib and saving."""
 
 from ._block import Block
+from ._door import check_predictions, check_sample, resolve_classes
 from ._fitting import PredictsByGroup, ProbabilityEstimator, atomic_fit
-from ._label_scores import declared_names, label_method, label_scores
 from ._nesting import (
     fit_calibrator,
     fit_nested,
-    has_own_prediction,
     is_map,
     is_plain,
     mapped_sample,
@@ -32,21 +31,6 @@ from ._routing import (
     weight_keyword,
 )
 from ._saving import FORMAT_VERSION, Saveable
-from ._wrapped import (
-    align_columns,
-    check_model,
-    check_model_scores,
-    class_columns,
-    class_scores,
-    classes_of,
-    mirror_input,
-    mirror_tags,
-    model_input,
-    model_scores,
-    refuse_one_vs_one,
-    renormalised,
-    response_method_of,
-)
 
 __all__ = [
     "FORMAT_VERSION",
@@ -56,38 +40,24 @@ __all__ = [
     "PredictsByGroup",
     "ProbabilityEstimator",
     "Saveable",
-    "align_columns",
     "atomic_fit",
-    "check_model",
-    "check_model_scores",
-    "class_columns",
-    "class_scores",
-    "classes_of",
-    "declared_names",
+    "check_predictions",
+    "check_sample",
     "final_step",
     "fit_arguments",
     "fit_calibrator",
     "fit_nested",
-    "has_own_prediction",
     "inner_estimators",
     "is_map",
     "is_plain",
     "keep_groups_apart",
-    "label_method",
-    "label_scores",
     "mapped_sample",
-    "mirror_input",
-    "mirror_tags",
-    "model_input",
-    "model_scores",
     "predict_nested",
     "predict_sample",
     "predict_with",
     "progress",
     "reads_scores",
-    "refuse_one_vs_one",
-    "renormalised",
-    "response_method_of",
+    "resolve_classes",
     "routing_enabled",
     "run_parallel",
     "taken_by",

@@ -4,14 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import (
-    NARROW,
-    PROBA_FLOOR,
-    Array,
-    Namespace,
-    Scores,
-    Tensor,
-)
+from .._arrays import NARROW, PROBA_FLOOR, Array, Namespace, Scores, Tensor
 from ._nesting import has_own_prediction, predict_nested
 
 

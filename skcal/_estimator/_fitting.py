@@ -9,7 +9,8 @@ from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import PROBA_FLOOR, Array, Tensor, namespace, to_numpy, warnings_once
+from .._arrays import PROBA_FLOOR, Array, Tensor, namespace, to_numpy
+from .._inputs import warnings_once
 from ._routing import PREDICTION_METADATA, predict_with, request_row_metadata, taken_by
 from ._saving import FORMAT_VERSION, Saveable
 

@@ -14,17 +14,8 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from .._data import (
-    PROBA_FLOOR,
-    Array,
-    Rows,
-    Sample,
-    Scores,
-    Tensor,
-    check_scores,
-    namespace,
-    to_numpy,
-)
+from .._arrays import PROBA_FLOOR, Array, Scores, Tensor, namespace, to_numpy
+from .._inputs import Rows, Sample, check_scores
 from ._routing import (
     fit_arguments,
     keep_groups_apart,

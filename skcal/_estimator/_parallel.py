@@ -7,7 +7,7 @@ import joblib
 from sklearn import config_context, get_config
 from sklearn.utils import parallel
 
-from .._data import Held, held_warnings, warn
+from .._inputs import Held, held_warnings, warn
 
 Result = TypeVar("Result")
 

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .._data import Rows
+from .._inputs import Rows
 
 PREDICTION_METADATA = ("sensitive_features", "features")
 ROW_METADATA = ("sample_weight", "groups", *PREDICTION_METADATA)

@@ -4,12 +4,12 @@ from inspect import signature
 from types import ModuleType
 from typing import Any
 
-import pandas as pd
 from sklearn.base import BaseEstimator
 
+from ._old_formats import migrated
 from ._plain import from_plain, to_plain
 
-# Raise this when fitted attributes change meaning, and migrate in __setstate__.
+# Raise this when fitted attributes change meaning, and migrate in _old_formats.py.
 FORMAT_VERSION = 2
 
 
@@ -42,10 +42,4 @@ class Saveable(BaseEstimator):
             if cls.__module__.startswith("skcal")
             and parameter.default is not parameter.empty
         }
-        state = defaults | from_plain(state)
-        # Format 1 kept its pandas parameters apart.
-        for name, (kind, table) in state.pop("_tables", {}).items():
-            frame = pd.DataFrame.from_dict(table, orient="tight")
-            values = frame if kind == "DataFrame" else frame.iloc[:, 0]
-            state[name] = pd.Index(values) if kind == "Index" else values
-        super().__setstate__(state)
+        super().__setstate__(migrated(type(self), defaults | from_plain(state)))

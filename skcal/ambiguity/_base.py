@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array
+from .._arrays import Array
 from .._estimator import Saveable
 from ._solve import as_distribution, solve
 

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import rel_entr
 
-from .._data import Array, check_number
+from .._arrays import Array
+from .._inputs import check_number
 from ._base import AmbiguitySet
 
 

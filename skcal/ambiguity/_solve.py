@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, warn
+from .._arrays import Array
+from .._inputs import warn
 
 # Clarabel ships with cvxpy, covers every cone used here and aims for 1e-8. Where it
 # stalls on exponential cones, shorter steps or unscaled rows usually get through.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Array, group_keys
+from .._arrays import Array
+from .._inputs import group_keys
 from ._sets import Ball
 
 # The transport plan has a variable for each pair of groups.

@@ -6,31 +6,31 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data import (
+from .._arrays import (
     BLOCK_ENTRIES,
-    INPUT_TYPES,
     NUMPY,
     PROBA_FLOOR,
     Array,
-    Sample,
     Scores,
     Tensor,
-    check_column_names,
+    like_input,
+    namespace,
+)
+from .._estimator import Block, ProbabilityEstimator, atomic_fit, check_sample, takes
+from .._inputs import (
+    INPUT_TYPES,
+    Sample,
     check_features,
     check_new_scores,
     check_option,
-    check_sample,
     check_scores,
     impossible_level,
     index_rows,
-    like_input,
-    namespace,
     plainly_probabilities,
-    warn_of_sampling_weights,
     zeros_are_masks,
 )
-from .._estimator import Block, ProbabilityEstimator, atomic_fit, takes
-from .._solvers._weighted_problem import WeightedProblem
+from .._misreads import check_column_names, warn_of_sampling_weights
+from .._softmax import WeightedProblem
 
 SHORT_ROW = 6
 

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from .._data import Sample, Tensor
+from .._arrays import Tensor
 from .._estimator import Block, fit_nested, mapped_sample
+from .._inputs import Sample
 from ._base import BaseCalibrator, check_maps
 
 

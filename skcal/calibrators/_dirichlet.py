@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from .._data import Sample, check_number
-from .._solvers._linear_designs import Full
-from .._solvers._log_features import LogFeatures
+from .._inputs import Sample, check_number
+from .._softmax import Full, LogFeatures
 from ._linear import LinearMap
 
 MAX_DIRICHLET_CLASSES = 5000

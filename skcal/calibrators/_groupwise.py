@@ -5,10 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import (
-    Array,
+from .._arrays import Array, Tensor, like_input, namespace
+from .._estimator import (
+    PredictsByGroup,
+    atomic_fit,
+    fit_nested,
+    predict_nested,
+    run_parallel,
+)
+from .._inputs import (
     Sample,
-    Tensor,
     check_features,
     check_flag,
     check_group_columns,
@@ -17,19 +23,10 @@ from .._data import (
     group_columns,
     group_keys,
     index_rows,
-    like_input,
     listed,
-    namespace,
     read_groups,
     rows_by_group,
     warn,
-)
-from .._estimator import (
-    PredictsByGroup,
-    atomic_fit,
-    fit_nested,
-    predict_nested,
-    run_parallel,
 )
 from ._base import BaseCalibrator, check_map
 from ._vector import VectorScaling

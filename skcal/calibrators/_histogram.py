@@ -5,16 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._data import (
+from .._arrays import (
     NUMPY,
     SCORE_RESOLUTION,
     Array,
     Namespace,
-    Sample,
     Tensor,
-    check_integer,
-    check_number,
-    check_option,
     grid_codes,
     normalised,
     row_blocks,
@@ -22,9 +18,8 @@ from .._data import (
     sortable_rows,
 )
 from .._estimator import Block
-from .._solvers._totals import match_totals
-from .._solvers._unsaturated import unsaturated
-from .._solvers._weighted_problem import WeightedProblem
+from .._inputs import Sample, check_integer, check_number, check_option
+from .._softmax import WeightedProblem, match_totals, unsaturated
 from ..losses import LOG_LOSS, Loss
 from ._base import BaseCalibrator
 
@@ -92,8 +87,6 @@ class HistogramBinning(BaseCalibrator):
     """
 
     cell_proba_: Array
-    temperature_ = 1.0
-    offset_: Array | None = None
 
     def __init__(
         self,

@@ -4,12 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sample, Tensor, check_number, check_option
+from .._arrays import Array, Tensor
 from .._estimator import Block
-from .._solvers._linear_designs import BiasOnly
-from .._solvers._log_features import LogFeatures
-from .._solvers._softmax_problem import SoftmaxProblem
-from .._solvers._temperature_search import fit_temperature
+from .._inputs import Sample, check_number, check_option
+from .._softmax import BiasOnly, LogFeatures, SoftmaxProblem, fit_temperature
 from ..losses import LOG_LOSS
 from ._base import BaseCalibrator
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, Sample, Tensor, check_number, warn
+from .._arrays import Array, Tensor
 from .._estimator import Block
-from .._solvers._linear_designs import Diagonal
-from .._solvers._log_features import LogFeatures, fit_log_features
-from .._solvers._softmax_problem import SoftmaxProblem
+from .._inputs import Sample, check_number, warn
+from .._softmax import Diagonal, LogFeatures, SoftmaxProblem, fit_log_features
 from ._base import BaseCalibrator
 
 
@@ -18,8 +17,6 @@ class LinearMap(BaseCalibrator):
     """What vector and matrix maps share."""
 
     alpha: float
-    offset_: Array | None = None
-    floor_ = -np.inf
 
     @abstractmethod
     def _design(self, sample: Sample, x: LogFeatures, ridge: float) -> Diagonal:

@@ -4,18 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import (
-    Array,
-    Sample,
-    Tensor,
-    check_flag,
-    check_integer,
-    check_number,
-)
+from .._arrays import Array, Tensor
 from .._estimator import Block
-from .._solvers._log_features import fit_log_features
-from .._solvers._ramps import Ramps, place_knots
-from .._solvers._softmax_problem import SoftmaxProblem
+from .._inputs import Sample, check_flag, check_integer, check_number
+from .._softmax import Ramps, SoftmaxProblem, fit_log_features, place_knots
 from ._base import BaseCalibrator
 
 
@@ -63,9 +55,6 @@ class SplineScaling(BaseCalibrator):
     >>> SplineScaling().fit(scores, y).transform([0.999]).round(1)
     array([[0.2, 0.8]])
     """
-
-    offset_: Array | None = None
-    floor_ = -np.inf
 
     def __init__(
         self,

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import BLOCK_ENTRIES, Sample, Tensor, check_flag, warn
+from .._arrays import BLOCK_ENTRIES, Tensor
 from .._estimator import Block
-from .._solvers._shared_scale import Affine, TemperatureProblem, fit_affine
-from .._solvers._temperature_search import fit_temperature
+from .._inputs import Sample, check_flag, warn
+from .._softmax import Affine, TemperatureProblem, fit_affine, fit_temperature
 from ._base import BaseCalibrator
 
 BOUND_WARNINGS = {
@@ -72,8 +72,6 @@ class TemperatureScaling(BaseCalibrator):
     >>> scaling.transform([0.9]).round(2)
     array([[0.25, 0.75]])
     """
-
-    floor_ = -np.inf
 
     def __init__(
         self,

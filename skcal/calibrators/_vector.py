@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from .._data import Sample
-from .._solvers._linear_designs import Diagonal
-from .._solvers._log_features import LogFeatures
+from .._inputs import Sample
+from .._softmax import Diagonal, LogFeatures
 from ._linear import LinearMap
 
 

@@ -15,7 +15,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
-from .._data import Tensor
+from .._arrays import Tensor
 from .._estimator import inner_estimators
 from ._graph import GRAPH, open_session, refusal
 from ._inputs import Input
@@ -79,7 +79,7 @@ def predicted(model: Any, X: Tensor, method: str) -> Tensor:
     return scores
 
 
-def label_scores(model: Any, X: Tensor, method: str) -> Tensor:
+def predicted_labels(model: Any, X: Tensor, method: str) -> Tensor:
     """Return a multilabel model's probability or margin for each label."""
     if isinstance(model, MLPClassifier):
         return predicted(model, X, method)

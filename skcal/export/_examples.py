@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from .._data import Array, Layout, group_keys
+from .._arrays import Array
 from .._estimator import ProbabilityEstimator, inner_estimators, is_map
-from .._solvers._feature_matrix import Coding
+from .._inputs import Layout, group_keys
 from ..calibrators import MultilabelCalibration
+from ..calibrators._multicalibration import Coding
 from ..shift import LabelShiftCorrection
 
 N_ROWS = 200

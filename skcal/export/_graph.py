@@ -8,13 +8,7 @@ import onnx
 import onnxruntime
 import spox.opset.ai.onnx.v21 as op
 
-from .._data import (
-    Array,
-    Layout,
-    Namespace,
-    Tensor,
-    library_namespace,
-)
+from .._arrays import Array, Namespace, Tensor, library_namespace
 
 
 def refusal(name: str, mend: str) -> ValueError:
@@ -50,13 +44,9 @@ class GraphNamespace(Namespace):
         )
 
     def with_features(
-        self,
-        change: Callable[[Tensor, Any], Tensor],
-        x: Tensor,
-        features: Any,
-        layout: Layout,
+        self, change: Callable[[Tensor, Any], Tensor], x: Tensor, features: Any
     ) -> Tensor:
-        return change(x, features.encoded(layout))
+        return change(x, features)
 
     def full_like(self, x: Tensor, fill: float) -> Tensor:
         # ndonnx forgets the number of columns.

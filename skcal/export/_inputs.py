@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._data import (
+from .._arrays import Tensor, to_numpy
+from .._inputs import (
     UNSEEN,
     Layout,
-    Tensor,
     as_array,
     as_table,
+    encode_features,
     layout_positions,
-    to_numpy,
 )
 from ..utilities._units import read_units, unit_position
 from ._graph import GRAPH
@@ -139,4 +139,5 @@ class Input:
         return ndx.take(self.values, GRAPH.constant(np.array([position])), axis=1)
 
 
+encode_features.register(Input, Input.encoded)
 read_units.register(Input, Input.units)

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import check_number, index_rows, to_numpy
+from .._arrays import to_numpy
 from .._estimator import (
     ProbabilityEstimator,
-    classes_of,
     inner_estimators,
     predict_with,
     uses_features,
 )
+from .._inputs import check_number, index_rows
+from .._models import classes_of
 from ._examples import MAX_ENTRIES, first_maps, made_up_scores, named_as_in_fit
 
 if TYPE_CHECKING:

@@ -8,20 +8,9 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import (
-    ENTRY_TOLERANCE,
-    Array,
-    NumPyNamespace,
-    check_number,
-    check_scores,
-    group_keys,
-)
-from .._data._numpy_namespace import FEW_ENTRIES
-from .._estimator import (
-    Block,
-    is_map,
-    predict_with,
-)
+from .._arrays import FEW_ENTRIES, Array, NumPyNamespace
+from .._estimator import Block, is_map, predict_with
+from .._inputs import ENTRY_TOLERANCE, check_number, check_scores, group_keys
 from ..calibrators import MultilabelCalibration
 from ._examples import first_maps, made_up_features, named_as_in_fit
 

@@ -9,32 +9,29 @@ from typing import Any
 import ndonnx as ndx
 import numpy as np
 
-from .._data import (
+from .._arrays import PROBA_FLOOR, Array, Tensor, TensorScores
+from .._estimator import (
+    Block,
+    ProbabilityEstimator,
+    inner_estimators,
+    predict_with,
+    reads_scores,
+)
+from .._inputs import (
     ENTRY_TOLERANCE,
-    PROBA_FLOOR,
-    Array,
-    Tensor,
-    TensorScores,
     column_positions,
     group_keys,
     index_rows,
     sum_tolerance,
 )
-from .._estimator import (
-    Block,
-    ProbabilityEstimator,
-    class_columns,
-    inner_estimators,
-    predict_with,
-    reads_scores,
-)
-from .._solvers._boosting import tree_margins
+from .._models import class_columns
 from ..calibrators import BaseCalibrator, GroupwiseCalibration, MultilabelCalibration
 from ..calibrators._groupwise import shrunk
+from ..calibrators._multicalibration import tree_margins
 from ..classifier import RecalibratedClassifier, _is_multilabel_map
 from ..multidistribution._estimator import MinMaxEstimator
 from ..shift import LabelShiftCorrection
-from ._converters import label_scores, predicted, transformed
+from ._converters import predicted, predicted_labels, transformed
 from ._examples import made_up_features, made_up_groups
 from ._graph import GRAPH, refusal
 from ._inputs import Input
@@ -136,7 +133,7 @@ class Tracer:
         for model in models:
             if _is_multilabel_map(fitted.calibrator_):
                 last, rows = self._last_step(model, X)
-                scores = label_scores(last, _whole(rows), fitted.response_method_)
+                scores = predicted_labels(last, _whole(rows), fitted.response_method_)
                 self.converted = True
             else:
                 scores = self.scores(model, X, fitted.response_method_, fitted.classes_)

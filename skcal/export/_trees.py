@@ -12,8 +12,8 @@ import ndonnx as ndx
 import numpy as np
 import spox.opset.ai.onnx.ml.v3 as ml
 
-from .._data import Tensor
-from .._solvers._boosting import parsed
+from .._arrays import Tensor
+from ..calibrators._multicalibration import parsed
 
 
 def traced_margins(matrix: Tensor, models: list[str]) -> Tensor:

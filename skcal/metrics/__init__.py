@@ -1,32 +1,40 @@
 """Calibration metrics, all ``f(y_true, y_proba, *, labels, sample_weight, ...)``."""
 
-from ._audit import UtilityAudit, audit_utility
-from ._binned import binned_calibration_error
-from ._bounds import ErrorBounds, utility_error_bounds
-from ._costs import expected_cost
-from ._decision_guarantee import DecisionGuarantee, decision_guarantee
-from ._decomposition import LossDecomposition, loss_decomposition
-from ._distribution import ErrorDistribution, utility_error_distribution
-from ._group_report import group_report
-from ._groups import calibration_disparity, worst_group_loss
-from ._multilabel import multilabel_calibration_error
-from ._net_benefit import net_benefit
-from ._posterior import (
+from ._audits import (
+    ErrorBounds,
     ErrorComparison,
     ErrorPosterior,
+    SegmentAudit,
+    UtilityAudit,
+    audit_segments,
+    audit_utility,
     compare_utility_errors,
+    segment_calibration_error,
+    utility_error_bounds,
     utility_error_posterior,
 )
-from ._reliability_table import reliability_table
-from ._segments import SegmentAudit, audit_segments, segment_calibration_error
-from ._utility_error import utility_calibration_error
-from ._validation_statistics import validation_statistics
-from ._witness import (
+from ._errors import (
     DistanceBounds,
+    ErrorDistribution,
+    LossDecomposition,
+    binned_calibration_error,
     calibration_distance_bounds,
+    expected_cost,
+    loss_decomposition,
+    multilabel_calibration_error,
     smooth_calibration_error,
+    utility_calibration_error,
+    utility_error_distribution,
     weighted_calibration_error,
 )
+from ._populations import (
+    DecisionGuarantee,
+    calibration_disparity,
+    decision_guarantee,
+    group_report,
+    worst_group_loss,
+)
+from ._validation import net_benefit, reliability_table, validation_statistics
 
 __all__ = [
     "DecisionGuarantee",

@@ -9,24 +9,16 @@ import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
-from .._data import (
-    Array,
-    Rows,
-    Sample,
-    check_features,
-    check_rows,
-    check_sample,
-    check_scores,
-    count_rows,
-)
+from .._arrays import Array
 from .._estimator import (
-    class_scores,
+    check_sample,
     reads_scores,
     run_parallel,
     unrouted,
     uses_features,
 )
-from .._folds import HeldOutScores, split_rows
+from .._inputs import Rows, Sample, check_features, check_rows, check_scores, count_rows
+from .._models import HeldOutScores, class_scores, split_rows
 from ..calibrators import (
     BaseCalibrator,
     DirichletCalibration,
@@ -37,9 +29,8 @@ from ..calibrators import (
     VectorScaling,
 )
 from ..losses import BRIER_LOSS, LOG_LOSS
-from ..metrics._audit import audit_sample
-from ..metrics._binned import binned_error
-from ..metrics._costs import mean_costs
+from ..metrics._audits import audit_sample
+from ..metrics._errors import binned_error, mean_costs
 from ..utilities import ClassWise, Decision
 from ..utilities._families import bind, pinned
 from ._comparison import UNCALIBRATED, CalibratorComparison, by_group, group_figures

@@ -8,18 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Sample, name_of, readable
-from ..calibrators._groupwise import rows_by_group
+from .._inputs import Sample, name_of, readable, rows_by_group
 from ..losses import LOG_LOSS
 from ..metrics import UtilityAudit
-from ..metrics._audit import SIGNIFICANCE, audit_sample
-from ..metrics._curves import Reliability, ResidualCurve, reliability, residual_curve
-from ..metrics._resampling import (
+from ..metrics._audits import (
+    SIGNIFICANCE,
+    audit_sample,
     critical_value,
     independent_rows,
     under_both_readings,
     variance_of_mean,
     warn_of_few_groups,
+)
+from ..metrics._validation import (
+    Reliability,
+    ResidualCurve,
+    reliability,
+    residual_curve,
 )
 from ..plot._figures import curve_picture, fold_picture
 from ..report._page import Page

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, check_number
+from .._arrays import Array
+from .._inputs import check_number
 
 TOLERANCE = 0.01
 
@@ -88,10 +89,6 @@ class BestCalibrated:
             f"best_calibrated({self.metric!r}, loss={self.loss!r}, "
             f"tolerance={self.tolerance})"
         )
-
-
-# The name in searches that were saved in format 1.
-_BestCalibrated = BestCalibrated
 
 
 def _errors(cv_results: dict[str, Any], name: str) -> Array:

@@ -9,28 +9,25 @@ import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .. import metrics
-from .._data import (
-    Array,
+from .._arrays import Array
+from .._estimator import (
+    PREDICTION_METADATA,
+    ROW_METADATA,
+    inner_estimators,
+    predict_with,
+    reads_scores,
+    routing_enabled,
+    taken_by,
+    takes,
+)
+from .._inputs import (
     check_groups,
     check_integer,
     check_scores,
     count_rows,
     select_columns,
 )
-from .._estimator import (
-    PREDICTION_METADATA,
-    ROW_METADATA,
-    align_columns,
-    declared_names,
-    inner_estimators,
-    label_scores,
-    predict_with,
-    reads_scores,
-    renormalised,
-    routing_enabled,
-    taken_by,
-    takes,
-)
+from .._models import align_columns, declared_names, label_scores, renormalised
 from ..losses import get_loss
 from ..metrics import (
     calibration_disparity,
@@ -39,7 +36,7 @@ from ..metrics import (
     utility_calibration_error,
     worst_group_loss,
 )
-from ..metrics._segment_search import segment_layout
+from ..metrics._audits import segment_layout
 from ..utilities import Decision
 from ..utilities._families import bind, pinned
 from ..utilities._units import read_units
@@ -157,10 +154,6 @@ class CalibrationScorer:
         shown = self._kwargs | {"sensitive_column": self._column}
         arguments = "".join(f", {k}={v!r}" for k, v in shown.items() if v is not None)
         return f"calibration_scorer({getattr(self._metric, '__name__', '')}{arguments})"
-
-
-# The name in searches that were saved in format 1.
-_Scorer = CalibrationScorer
 
 
 def calibration_scorer(

@@ -3,9 +3,11 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from .._data import Array, group_keys, held_warnings, rows_by_group, warn
+from .._arrays import Array
 from .._estimator import run_parallel
-from .._folds import Split, share_rows, shuffled
+from .._inputs import group_keys, held_warnings, rows_by_group, warn
+from .._misreads import Split
+from .._models import share_rows, shuffled
 from ._learners import Learner, ModelLearner
 
 BASELINES = ("fit", "held_out")

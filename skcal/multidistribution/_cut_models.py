@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linprog
 
-from .._data import Array
+from .._arrays import Array
 from ..ambiguity import AmbiguitySet
 from ..ambiguity._solve import as_distribution, solve, try_solve
 

@@ -6,9 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 
-from .._data import Array, Rows, check_number, encode_labels, to_numpy
-from .._estimator import atomic_fit, final_step, model_input, run_parallel
-from .._folds import Split
+from .._arrays import Array, to_numpy
+from .._estimator import atomic_fit, final_step, run_parallel
+from .._inputs import Rows, check_number, encode_labels
+from .._misreads import Split
+from .._models import model_input
 from ..ambiguity import AmbiguitySet, ChiSquareBall, Simplex
 from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator

@@ -9,9 +9,17 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import (
+from .._arrays import Array, is_tensor, like_input, to_numpy
+from .._estimator import (
+    ProbabilityEstimator,
+    atomic_fit,
+    final_step,
+    is_map,
+    reads_scores,
+    uses_features,
+)
+from .._inputs import (
     MAX_GROUPS,
-    Array,
     check_flag,
     check_integer,
     check_number,
@@ -19,22 +27,10 @@ from .._data import (
     check_rows,
     choose_groups,
     count_rows,
-    is_tensor,
-    like_input,
-    to_numpy,
     warn,
     warnings_once,
 )
-from .._estimator import (
-    ProbabilityEstimator,
-    atomic_fit,
-    final_step,
-    is_map,
-    mirror_input,
-    mirror_tags,
-    reads_scores,
-    uses_features,
-)
+from .._models import mirror_input, mirror_tags
 from ..ambiguity import AmbiguitySet, Simplex
 from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, warn
+from .._arrays import Array
+from .._inputs import warn
 from ..ambiguity._base import check_shares
 from ..ambiguity._sets import check_ambiguity
 from ..ambiguity._solve import as_distribution, solve, try_solve

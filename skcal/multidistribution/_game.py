@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, warn
+from .._arrays import Array
 from .._estimator import progress
+from .._inputs import warn
 from ..ambiguity import AmbiguitySet
 from ._cut_models import GroupCutModel, RowCutModel
 from ._learners import Learner

@@ -9,26 +9,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data import (
-    Array,
-    Rows,
-    Sample,
-    Tensor,
-    check_new_scores,
-    to_numpy,
-)
-from .._estimator import (
-    FORMAT_VERSION,
-    model_input,
-    model_scores,
-    predict_sample,
-    unrouted,
-)
-from .._folds import Split, feature_keys, fit_model, share_rows
-from .._solvers._score_keys import loss_keys
-from .._solvers._softmax_problem import SoftmaxProblem
-from .._solvers._weighted_problem import WeightedProblem
-from ..calibrators._base import BaseCalibrator
+from .._arrays import Array, Tensor, to_numpy
+from .._estimator import FORMAT_VERSION, predict_sample, unrouted
+from .._inputs import Rows, Sample, check_new_scores
+from .._misreads import Split
+from .._models import feature_keys, fit_model, model_input, model_scores, share_rows
+from .._softmax import SoftmaxProblem, WeightedProblem, loss_keys
+from ..calibrators import BaseCalibrator
 from ..losses import LOG_LOSS, Loss
 
 # Out-of-fold losses differ between fits by about this over the root of the sample size.

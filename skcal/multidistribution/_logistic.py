@@ -11,7 +11,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from .._data import Array, warn
+from .._arrays import Array
+from .._inputs import warn
 from ..losses import Loss
 from ._learners import ModelLearner
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array
+from .._arrays import Array
 
 N_DRAWS = 1000
 

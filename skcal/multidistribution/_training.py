@@ -9,23 +9,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._data import (
-    PROBA_FLOOR,
-    Array,
-    Rows,
-    Tensor,
-    namespace,
-    warn_of_sampling_weights,
-)
+from .._arrays import PROBA_FLOOR, Array, Tensor, namespace
 from .._estimator import (
     final_step,
     is_map,
     is_plain,
-    model_input,
     routing_enabled,
     unrouted,
     weight_keyword,
 )
+from .._inputs import Rows
+from .._misreads import warn_of_sampling_weights
+from .._models import model_input
 from ..calibrators._base import check_map
 from ..losses import Loss
 from ._baselines import baselines

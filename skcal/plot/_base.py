@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from inspect import signature
 from typing import Any, Self
 
-from .._estimator import predict_with, reads_scores, renormalised
+from .._estimator import predict_with, reads_scores
+from .._models import renormalised
 from ._drawing import matplotlib_module
 
 

@@ -4,10 +4,9 @@ from typing import Any, Self
 
 import pandas as pd
 
-from .._data import check_predictions
-from ..metrics._events import class_events
-from ..metrics._net_benefit import benefit_table
-from ..metrics._resampling import independent_rows, warn_of_few_groups
+from .._estimator import check_predictions
+from ..metrics._audits import independent_rows, warn_of_few_groups
+from ..metrics._validation import benefit_table, class_events
 from ._base import Display
 from ._drawing import add_to_legend, line_style, shade
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Array, name_of, readable
+from .._arrays import Array
+from .._inputs import name_of, readable
 
 GUIDE = {"color": "0.45", "linewidth": 0.8, "linestyle": ":", "zorder": 0}
 MAX_POINTS = 20_000

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ..metrics import SegmentAudit
-from ..metrics._audit import SIGNIFICANCE
+from ..metrics._audits import SIGNIFICANCE
 from ._decision_curve import DecisionCurveDisplay
 from ._drawing import (
     GUIDE,

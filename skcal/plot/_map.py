@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from .._data import Array, check_classes, check_scores, encode_labels
-from .._estimator import class_scores, inner_estimators, predict_with, reads_scores
+from .._arrays import Array
+from .._estimator import inner_estimators, predict_with, reads_scores
+from .._inputs import check_classes, check_scores, encode_labels
+from .._models import class_scores
 from ..classifier import RecalibratedClassifier
-from ..metrics._curves import RARE
+from ..metrics._validation import RARE
 from ._base import Display
 from ._drawing import (
     add_to_legend,

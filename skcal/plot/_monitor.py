@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from .._data import name_of
+from .._inputs import name_of
 from ..monitoring import CalibrationMonitor
 from ._base import Canvas
 from ._drawing import GUIDE, add_to_legend, line_style

@@ -2,9 +2,14 @@
 
 from typing import Any, Self
 
-from .._data import check_flag, check_predictions
-from ..metrics._curves import reliability, smooth_reliability, warn_if_top_class_hides
-from ..metrics._resampling import warn_of_few_groups
+from .._estimator import check_predictions
+from .._inputs import check_flag
+from ..metrics._audits import warn_of_few_groups
+from ..metrics._validation import (
+    reliability,
+    smooth_reliability,
+    warn_if_top_class_hides,
+)
 from ..utilities import ClassWise
 from ._base import Display
 from ._drawing import draw_reliability

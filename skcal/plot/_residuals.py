@@ -2,8 +2,8 @@
 
 from typing import Any, Self
 
-from .._data import check_predictions
-from ..metrics._curves import residual_curve, warn_if_top_class_hides
+from .._estimator import check_predictions
+from ..metrics._validation import residual_curve, warn_if_top_class_hides
 from ._base import Display
 from ._drawing import draw_residuals
 

@@ -7,15 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from .._data import (
-    check_features,
-    check_predictions,
-    check_rows,
-    choose_groups,
-    count_rows,
-)
-from .._estimator import unrouted
-from .._folds import HeldOutScores, split_rows
+from .._estimator import check_predictions, unrouted
+from .._inputs import check_features, check_rows, choose_groups, count_rows
+from .._models import HeldOutScores, split_rows
 from ..ambiguity import ChiSquareBall
 from ..losses import get_loss
 from ..metrics import worst_group_loss

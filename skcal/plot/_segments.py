@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import check_integer
+from .._inputs import check_integer
 from ..metrics import SegmentAudit, audit_segments
-from ..metrics._audit import SIGNIFICANCE
+from ..metrics._audits import SIGNIFICANCE
 from ._base import Display
 from ._drawing import plain
 

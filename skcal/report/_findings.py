@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import name_of, readable
-from ..metrics._audit import SIGNIFICANCE
-from ..metrics._events import Event
-from ..metrics._resampling import FEWEST_GROUPS, units_of
+from .._inputs import name_of, readable
+from ..metrics._audits import FEWEST_GROUPS, SIGNIFICANCE, units_of
+from ..metrics._validation import Event
 
 # The usual least number of events for a validation.
 FEW_EVENTS = 100

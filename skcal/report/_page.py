@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar
 
-from .._data import name_of, readable
+from .._inputs import name_of, readable
 
 
 class Page(ABC):

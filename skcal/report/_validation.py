@@ -6,22 +6,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Sample, check_number, check_predictions, check_seed, name_of
+from .._estimator import check_predictions
+from .._inputs import Sample, check_number, check_seed, name_of
 from ..losses import LOG_LOSS
 from ..metrics import ErrorBounds, SegmentAudit, UtilityAudit
-from ..metrics._audit import SIGNIFICANCE, audit_sample
-from ..metrics._bounds import MAX_CONFIDENCE, bounds_of_sample
-from ..metrics._curves import reliability, residual_curve, smooth_reliability
-from ..metrics._events import Event, class_events
-from ..metrics._net_benefit import benefit_table
-from ..metrics._reliability_table import place_in_bins, rate_table
-from ..metrics._resampling import (
+from ..metrics._audits import (
+    MAX_CONFIDENCE,
+    SIGNIFICANCE,
+    audit_sample,
+    audit_sample_segments,
+    bounds_of_sample,
     independent_rows,
     under_both_readings,
     warn_of_few_groups,
 )
-from ..metrics._segments import audit_sample_segments
-from ..metrics._validation_statistics import sample_statistics
+from ..metrics._validation import (
+    Event,
+    benefit_table,
+    class_events,
+    place_in_bins,
+    rate_table,
+    reliability,
+    residual_curve,
+    sample_statistics,
+    smooth_reliability,
+)
 from ..plot._figures import class_picture, curve_picture, group_picture, segment_picture
 from ..utilities import ClassWise
 from ..utilities._families import bind, pinned

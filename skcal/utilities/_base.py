@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import Array, Sample, Tensor, row_dots
+from .._arrays import Array, Tensor, row_dots
 from .._estimator import Saveable
+from .._inputs import Sample
 from ._units import read_units
 
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._data import (
+from .._arrays import (
     UTILITY_BLOCK_ENTRIES,
     Array,
-    Sample,
     Tensor,
     namespace,
     row_blocks,
     row_dots,
 )
+from .._inputs import Sample
 from ._base import Family, Member, Utility, table_member
 from ._tables import cheapest_action, check_cost_terms, expected_costs
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from sklearn.base import clone
 
-from .._data import Array, check_option, check_seed
+from .._arrays import Array
+from .._inputs import check_option, check_seed
 from ._base import Family, Utility
 from ._fixed import ClassWise
 from ._ranked import TopClass, TopK

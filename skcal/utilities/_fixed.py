@@ -7,14 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import (
-    UTILITY_BLOCK_ENTRIES,
-    Array,
-    Sample,
-    Tensor,
-    encode_labels,
-    namespace,
-)
+from .._arrays import UTILITY_BLOCK_ENTRIES, Array, Tensor, namespace
+from .._inputs import Sample, encode_labels
 from ._base import Family, Member, Utility, outcome_shares, table_member
 from ._tables import by_class, finite_table
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import Array
+from .._arrays import Array
 from ._base import Member
 
 # Predictions closer than this share of their magnitude are ties: equal rows can come

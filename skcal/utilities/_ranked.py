@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sample, Tensor, check_integer, namespace
+from .._arrays import Array, Tensor, namespace
+from .._inputs import Sample, check_integer
 from ._base import Family, Member, Utility, outcome_shares
 from ._fixed import PayoffTable
 from ._ranking import descending, label_ranks, ranking, top_mass

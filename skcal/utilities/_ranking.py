@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data import NUMPY, UTILITY_BLOCK_ENTRIES, Array, Sample
+from .._arrays import NUMPY, UTILITY_BLOCK_ENTRIES, Array
+from .._inputs import Sample
 from ._base import chunk_size
 
 # Top-k errors shrink with k, so most searches never look past this.

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, check_integer, check_seed
+from .._arrays import Array
+from .._inputs import check_integer, check_seed
 from ._base import Family, Utility
 from ._decision import CostTables
 from ._fixed import Linear

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from joblib import effective_n_jobs
 
-from .._data import Array, Sample
+from .._arrays import Array
 from .._estimator import run_parallel
+from .._inputs import Sample
 from ._base import Family, Member, chunk_size
 from ._intervals import Interval, Ordering, residuals, worst_interval
 from ._ranking import HEAD

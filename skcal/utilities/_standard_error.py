@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._data import Sample
-from .._data._weights import design_effect
+from .._inputs import Sample, design_effect
 from ._base import Family, Member
 
 

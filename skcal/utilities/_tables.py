@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data import Array, Tensor, namespace
-from ._layout import check_layout
+from .._arrays import Array, Tensor, namespace
+from .._misreads import check_layout
 
 # Expected costs this close, relatively, differ by rounding alone.
 COST_TIE = 1e-13

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._data import Array, as_table
+from .._arrays import Array
+from .._inputs import as_table
 
 
 @singledispatch

@@ -7,7 +7,8 @@ from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from skcal import TemperatureScaling, UtilityPatching, VectorScaling
-from skcal._data import check_predictions, project_to_simplex
+from skcal._arrays import project_to_simplex
+from skcal._estimator import check_predictions
 from skcal.calibrators import _patching
 from skcal.metrics import audit_utility, expected_cost, utility_error_distribution
 from skcal.metrics import utility_calibration_error as uc

@@ -17,7 +17,7 @@ from skcal import (
     TemperatureScaling,
     VectorScaling,
 )
-from skcal._solvers import _softmax_problem
+from skcal._softmax import _softmax_problem
 from skcal.losses import get_loss
 from tests.simulate import log_loss, predictions
 

@@ -12,11 +12,10 @@ from skcal import (
     TemperatureScaling,
     UtilityPatching,
 )
-from skcal._data import check_predictions
-from skcal._folds import share_rows
-from skcal._solvers import _blend, _temperature_search
-from skcal._solvers._condensed import condensed
-from skcal._solvers._score_keys import score_keys
+from skcal._estimator import check_predictions
+from skcal._models import share_rows
+from skcal._softmax import _temperature_search, score_keys
+from skcal.calibrators._stacking import _blend, condensed
 from tests.simulate import log_loss, predictions
 
 

@@ -13,7 +13,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import LinearSVC
 
 import skcal
-from skcal._data import to_numpy
+from skcal._arrays import to_numpy
 from skcal.export import to_onnx, to_table
 from tests.served import dispatch, quietly_fit, run
 

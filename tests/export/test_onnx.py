@@ -27,6 +27,7 @@ from xgboost import XGBClassifier
 import skcal
 from skcal.export import to_onnx
 from skcal.utilities import Custom, Decision
+from tests.arrays.test_tensors import Reversed, Squared
 from tests.served import (
     CASES,
     fitted,
@@ -36,7 +37,6 @@ from tests.served import (
     run,
     scores,
 )
-from tests.test_tensors import Reversed, Squared
 
 
 def table(n_classes=2, n_rows=300):

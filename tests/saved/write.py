@@ -1,10 +1,9 @@
-"""Write the saved estimators and the list of public signatures that the tests pin.
+"""Write the saved estimators that the tests pin.
 
-Run ``python -m tests.saved.write`` after adding an estimator, a public name or a format
-version. It never overwrites a saved estimator: those must load in every later release.
+Run ``python -m tests.saved.write`` after adding an estimator or a format version. It
+never overwrites a saved estimator: those must load in every later release.
 """
 
-import inspect
 import pickle
 from pathlib import Path
 
@@ -14,14 +13,12 @@ import skops.io
 
 import skcal
 from skcal import ambiguity, utilities
-from skcal._estimator import taken_by, uses_features
-from skcal._estimator._saving import FORMAT_VERSION
+from skcal._estimator import FORMAT_VERSION, taken_by, uses_features
 from skcal.monitoring import CalibrationMonitor
-from tests.public import CLASSES, MODULES, build, sites
+from tests.public import CLASSES, build, sites
 from tests.simulate import predictions
 
 FOLDER = Path(__file__).parent
-SIGNATURES = FOLDER / "signatures.txt"
 
 
 def estimators():
@@ -145,30 +142,7 @@ def others():
     }
 
 
-def signatures():
-    """Yield a line for every public name, and for each public method of a class."""
-
-    def line(name, function):
-        parameters = inspect.signature(function).parameters.values()
-        bare = [p.replace(annotation=inspect.Parameter.empty) for p in parameters]
-        return f"{name}{inspect.Signature(bare)}"
-
-    for module in MODULES:
-        for name in module.__all__:
-            value, path = getattr(module, name), f"{module.__name__}.{name}"
-            yield line(path, value)
-            if module is not skcal and name in skcal.__all__:
-                continue
-            for method, member in (
-                inspect.getmembers(value) if inspect.isclass(value) else ()
-            ):
-                ours = str(getattr(member, "__module__", "")).startswith("skcal")
-                if ours and not method.startswith("_") and inspect.isroutine(member):
-                    yield line(f"{path}.{method}", member)
-
-
 def main():
-    SIGNATURES.write_text("".join(f"{line}\n" for line in signatures()))
     folder = FOLDER / f"format_{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
     scores = predictions(20, seed=1)[1]

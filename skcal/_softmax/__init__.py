@@ -1,0 +1,39 @@
+"""The regression that the scaling maps share."""
+
+from ._class_shares import estimate_shares
+from ._descent import Coordinates, descend, whiten
+from ._linear_designs import BiasOnly, Diagonal, Full
+from ._log_features import LogFeatures, fit_log_features
+from ._ramps import Ramps, place_knots
+from ._score_keys import loss_keys, score_keys
+from ._shared_scale import Affine, TemperatureProblem, fit_affine, lowest_logit
+from ._softmax_problem import SoftmaxProblem
+from ._temperature_search import fit_temperature
+from ._totals import match_totals
+from ._unsaturated import unsaturated
+from ._weighted_problem import WeightedProblem
+
+__all__ = [
+    "Affine",
+    "BiasOnly",
+    "Coordinates",
+    "Diagonal",
+    "Full",
+    "LogFeatures",
+    "Ramps",
+    "SoftmaxProblem",
+    "TemperatureProblem",
+    "WeightedProblem",
+    "descend",
+    "estimate_shares",
+    "fit_affine",
+    "fit_log_features",
+    "fit_temperature",
+    "loss_keys",
+    "lowest_logit",
+    "match_totals",
+    "place_knots",
+    "score_keys",
+    "unsaturated",
+    "whiten",
+]

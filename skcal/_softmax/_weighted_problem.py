@@ -1,0 +1,33 @@
+"""A fit that can be solved again for other row weights."""
+
+from abc import ABC, abstractmethod
+
+from .._arrays import Array
+from ..losses import Loss
+
+
+class WeightedProblem(ABC):
+    """A map's fit to one sample, with everything but the row weights held fixed.
+
+    Min-max fits solve it many times. Parameters are flat arrays, and a convex blend of
+    valid parameters is valid.
+    """
+
+    # Names of the losses that are convex in the parameters and minimised exactly.
+    exact_for: tuple[str, ...]
+
+    @abstractmethod
+    def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:
+        """Minimise the weighted mean loss plus the penalty; weights may be zero."""
+
+    @abstractmethod
+    def row_losses(self, parameters: Array, loss: Loss) -> Array:
+        """Return the loss of each row of the sample."""
+
+    @abstractmethod
+    def penalty(self, parameters: Array) -> float:
+        """Return the penalty, on the scale of a mean loss."""
+
+    @abstractmethod
+    def install(self, parameters: Array) -> None:
+        """Store the parameters in the map that posed this problem."""

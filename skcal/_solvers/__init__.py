@@ -1,1 +1,0 @@
-"""The numerical fits behind the maps. They know no estimator."""

@@ -1,0 +1,79 @@
+"""The weights of a blend of predictions."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from ..._arrays import Array
+
+# Imaginary rows, each of which only one candidate predicts. They keep a small sample
+# from putting all its weight on a lucky candidate.
+PRIOR_ROWS = 3.0
+# A candidate's share of them falls by this rate with each nat that it loses.
+PRIOR_DECAY = 0.4
+# A candidate below this share of the heaviest costs more time than it gains.
+LEAST_SHARE = 0.05
+LEAST_WEIGHT = 1e-3
+# The summed held-out gain, in nats, that luck alone gives a few candidates.
+LUCKY_GAIN = 4.0
+MOST_DOUBT = 0.6
+
+
+def blend_weights(
+    likelihood: Array, weight: Array, unchanged: Array, trust: Array | float = 1.0
+) -> Array:
+    """Return convex weights for the columns of held-out true-class probabilities.
+
+    ``unchanged`` marks the candidates that leave the scores as they are. The blend
+    falls back on them as far as its gain over them could be luck. ``trust`` is
+    how likely each candidate seems beforehand, relatively.
+    """
+    loss = -weight @ np.log(likelihood)
+    merit = np.log(trust) - PRIOR_DECAY * loss
+    # A little of every candidate makes the best blend unique.
+    prior = PRIOR_ROWS * softmax(merit) + 0.01
+    blend = likeliest_blend(likelihood, weight, prior)
+    # The unchanged scores cost no time, and even a little of them bounds the harm.
+    # But a little of scores that are far off would swamp the total of a rare class.
+    spared = unchanged & (loss <= 2 * loss.min())
+    blend[~spared & (blend < LEAST_SHARE * blend.max())] = 0
+    blend /= blend.sum()
+    if unchanged.any():
+        fallback = unchanged / unchanged.sum()
+        gain = weight @ np.log((likelihood @ blend) / (likelihood @ fallback))
+        doubt = MOST_DOUBT * np.exp(-max(gain, 0) / LUCKY_GAIN)
+        blend += doubt * (fallback - blend)
+    blend[blend < LEAST_WEIGHT] = 0
+    return blend / blend.sum()
+
+
+def likeliest_blend(likelihood: Array, weight: Array, prior: Array) -> Array:
+    """Maximise the likelihood of the rows and of ``prior`` rows per candidate."""
+    size = weight.sum() + prior.sum()
+
+    def responsibility(log_blend: Array) -> tuple[Array, Array]:
+        parts = likelihood * np.exp(log_blend)
+        mixed = parts.sum(axis=1)
+        return parts / mixed[:, None], mixed
+
+    # Adding the sum of the weights makes it 1 at the optimum, without a constraint.
+    def objective(log_blend: Array) -> tuple[float, Array]:
+        share, mixed = responsibility(log_blend)
+        blend = np.exp(log_blend)
+        value = blend.sum() - (weight @ np.log(mixed) + prior @ log_blend) / size
+        return value, blend - (weight @ share + prior) / size
+
+    def hessian(log_blend: Array) -> Array:
+        share, _ = responsibility(log_blend)
+        diagonal = np.exp(log_blend) - weight @ share / size
+        return np.diag(diagonal) + (share.T * weight) @ share / size
+
+    result = minimize(
+        objective,
+        np.full(len(prior), -np.log(len(prior))),
+        jac=True,
+        hess=hessian,
+        method="trust-exact",
+        options={"gtol": 1e-10, "max_trust_radius": 10},
+    )
+    return np.exp(result.x)

@@ -1,0 +1,41 @@
+"""A large binary sample as a few thousand weighted rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._inputs import Sample
+
+N_CELLS = 1000
+# Smaller samples are fitted about as fast as they are condensed.
+FEWEST_ROWS = 10_000
+
+
+def condensed(sample: Sample) -> Sample:
+    """Pool the rows of two classes by label, in cells of neighbouring scores.
+
+    Cells narrow toward both ends, where rare events lie. Each takes the scores of its
+    middle row, so exact zeros and ties stay what they are.
+    """
+    if sample.n_classes > 2 or sample.size <= FEWEST_ROWS:
+        return sample
+    scores = sample.scores
+    margin = np.concatenate(
+        [np.subtract(*scores.log_scores(rows).T) for rows in scores.blocks()]
+    )
+    order = margin.argsort()
+    margin, weight, y = margin[order], sample.weight[order], sample.y[order]
+    below = np.cumsum(weight)
+    shares = np.sin(np.linspace(0, np.pi / 2, N_CELLS + 1)[1:-1]) ** 2
+    cuts = margin[np.searchsorted(below, shares * below[-1])]
+    # A score on a cut has a cell to itself, which sets apart every large tie.
+    cuts = np.append(cuts, [-np.inf, np.inf])
+    edges = np.union1d(*(np.searchsorted(margin, cuts, s) for s in ("left", "right")))
+    starts, ends = edges[:-1], edges[1:]
+    counts = np.add.reduceat([weight * (1 - y), weight * y], starts, axis=1)
+    middle = np.searchsorted(below, below[ends - 1] - counts.sum(axis=0) / 2)
+    label, cell = np.nonzero(counts)
+    rows = sample.take(order[middle.clip(starts, ends - 1)[cell]])
+    return replace(
+        rows, y=label, weight=counts[label, cell], weighted=True, groups=None
+    )

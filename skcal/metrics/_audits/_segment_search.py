@@ -1,0 +1,197 @@
+"""The segments of a table: conditions on its columns, and their conjunctions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..._arrays import Array, row_blocks
+from ..._inputs import Sample, encode_features, read_layout
+
+FEWEST_ROWS = 20
+MAX_SEGMENTS = 100_000
+# Segments times rows times utilities, which sets the time.
+MAX_WORK = 10**10
+# Conditions times rows, which sets the memory.
+MAX_CONDITION_ENTRIES = 10**9
+# A cut may move by this share of the weight, to become a round number.
+CUT_SLACK = 0.005
+MEMBERSHIP_ENTRIES = 2**20
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Each row of ``terms`` lists the conditions that make one segment.
+
+    ``holds`` is ``(n_conditions, n_rows)``. Condition 0 holds everywhere: it pads
+    ``terms``, and makes the first segment, that of all rows.
+    """
+
+    conditions: list[str]
+    holds: Array
+    terms: Array
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def names(self) -> list[str]:
+        """Write each segment as text."""
+        return [
+            " and ".join(self.conditions[term] for term in terms if term) or "all rows"
+            for terms in self.terms.tolist()
+        ]
+
+    def sums(self, values: Array, rows: Array | None = None) -> Array:
+        """Add up ``(n_rows, k)`` values, or those of some rows, in each segment."""
+        rows = np.arange(len(values)) if rows is None else rows
+        total = np.zeros((len(self), values.shape[1]), values.dtype)
+        entries = max(MEMBERSHIP_ENTRIES, 128 * len(self))
+        for block in row_blocks(len(rows), len(self), entries):
+            inside = _all_hold(self.holds.take(rows[block], axis=1), self.terms)
+            total += inside.astype(values.dtype) @ values[rows[block]]
+        return total
+
+    def squared_sums(self, values: Array, units: Array) -> Array:
+        """Add up the values of each unit in each segment, and then their squares."""
+        by_unit = sparse.csc_array((values, units, np.arange(len(units) + 1)))
+        parts = (
+            by_unit @ _all_hold(self.holds, self.terms[block]).T
+            for block in row_blocks(len(self), len(units), MEMBERSHIP_ENTRIES)
+        )
+        return np.concatenate([np.square(part).sum(axis=0) for part in parts])
+
+
+def _all_hold(holds: Array, terms: Array) -> Array:
+    inside = holds[terms[:, 0]]
+    for conditions in terms.T[1:]:
+        inside &= holds[conditions]
+    return inside
+
+
+def segment_layout(features: Any, columns: Any) -> Any:
+    """Return how the columns that make segments are read."""
+    if features is None:
+        raise ValueError(
+            "features is missing. Pass the columns that segments are made of. In a "
+            "search over maps, enable metadata routing to pass them."
+        )
+    return read_layout(features, columns)
+
+
+def find_segments(
+    sample: Sample, counts: Array, columns: Any, max_depth: int, n_utilities: int
+) -> Segments:
+    """List the segments whose ``counts`` add up to ``FEWEST_ROWS`` or more.
+
+    The search never sees the labels, so one null distribution serves all of it.
+    """
+    texts, holds, column_of = [""], [np.ones(len(sample), dtype=bool)], [-1]
+    seen = {np.packbits(holds[0]).tobytes()}
+    for column, text, inside in _conditions(sample, counts, columns):
+        # One-hot columns of two categories say everything twice.
+        if (key := np.packbits(inside).tobytes()) not in seen:
+            seen.add(key)
+            texts.append(text)
+            holds.append(inside)
+            column_of.append(column)
+            _check_size(len(texts), len(texts), len(sample), n_utilities)
+    table = np.array(holds)
+    counts = counts[:, None]
+    levels = [np.arange(len(texts))[:, None]]
+    alone = Segments(texts, table, levels[0]).sums(counts)[:, 0]
+    parents, sizes = levels[0][1:], alone[1:]
+    # Conditions are in order of column, and a segment takes each column once.
+    next_column = np.searchsorted(column_of, column_of, side="right")
+    while len(levels) < max_depth:
+        first = next_column[parents[:, -1]]
+        if not (n_children := len(texts) - first).any():
+            break
+        n_segments = sum(map(len, levels)) + int(n_children.sum())
+        _check_size(n_segments, len(texts), len(sample), n_utilities)
+        parent, added = np.nonzero(np.arange(len(texts)) >= first[:, None])
+        children = np.column_stack([parents[parent], added])
+        size = Segments(texts, table, children).sums(counts)[:, 0]
+        narrower = size < np.minimum(sizes[parent], alone[added]) * (1 - 1e-12)
+        kept = narrower & (size >= FEWEST_ROWS)
+        parents, sizes = children[kept], size[kept]
+        levels.append(parents)
+    padded = [
+        np.pad(each, [(0, 0), (0, len(levels) - each.shape[1])]) for each in levels
+    ]
+    return Segments(texts, table, np.concatenate(padded))
+
+
+def _check_size(
+    n_segments: int, n_conditions: int, n_rows: int, n_utilities: int
+) -> None:
+    if n_segments > MAX_SEGMENTS:
+        cause = f"the limit of {MAX_SEGMENTS:,} segments"
+    elif n_segments * n_rows * n_utilities > MAX_WORK:
+        cause = f"the limit of {MAX_WORK:,} for segments x rows x utilities"
+    elif n_conditions * n_rows > MAX_CONDITION_ENTRIES:
+        cause = f"the limit of {MAX_CONDITION_ENTRIES:,} for conditions x rows"
+    else:
+        return
+    raise ValueError(
+        f"The search has {n_segments:,} segments or more, {n_rows:,} rows and "
+        f"{n_utilities:,} utilities, which is above {cause}. Choose fewer columns=, "
+        "lower max_depth, name one utility such as 'top_class', or pass fewer rows."
+    )
+
+
+def _conditions(
+    sample: Sample, counts: Array, columns: Any
+) -> Iterator[tuple[int, str, Array]]:
+    """Yield the column, the text and the rows of each condition that enough meet."""
+    layout = segment_layout(sample.features, columns)
+    table = encode_features(sample.features, layout)
+    table = table.tocsc() if sparse.issparse(table) else table
+    for at, name in enumerate(layout["names"]):
+        name = name if layout["named"] and isinstance(name, str) else f"x{name}"
+        values = table[:, [at]]
+        values = (values.toarray() if sparse.issparse(values) else values).ravel()
+        known = ~np.isnan(values)
+        codes = np.empty(len(values), dtype=np.intp)
+        if (categories := layout["categories"][at]) is None:
+            texts, codes[known] = _thirds(name, values[known], sample.weight[known])
+        else:
+            texts = [f"{name} == {each!r}" for each in categories]
+            codes[known] = values[known]
+        codes[~known] = len(texts)
+        texts.append(f"{name} is missing")
+        for code in np.flatnonzero(np.bincount(codes, counts) >= FEWEST_ROWS):
+            yield at, texts[code], codes == code
+
+
+def _thirds(name: str, values: Array, weight: Array) -> tuple[list[str], Array]:
+    """Cut numbers near their tertiles, exactly where the texts say."""
+    levels, codes = np.unique(values, return_inverse=True)
+    if len(levels) <= 3:
+        return [f"{name} == {_written(level)}" for level in levels], codes
+    below = np.bincount(codes, weight).cumsum() / weight.sum()
+    tertiles = np.searchsorted(below, np.array([1, 2]) / 3 - 1e-9)
+    # A cut at the largest value would part nothing.
+    cuts = np.unique(
+        [_round(levels, below, at) for at in tertiles.clip(max=len(levels) - 2)]
+    )
+    edges = [_written(cut) for cut in cuts]
+    between = [f"{low} < {name} <= {high}" for low, high in pairwise(edges)]
+    texts = [f"{name} <= {edges[0]}", *between, f"{name} > {edges[-1]}"]
+    return texts, np.searchsorted(cuts, values)
+
+
+def _round(levels: Array, below: Array, at: int) -> float:
+    """Return the shortest number that parts the rows almost as ``levels[at]`` does."""
+    for digits in range(2, 17):
+        cut = float(f"{levels[at]:.{digits}g}")
+        last = np.searchsorted(levels, cut, side="right") - 1
+        if 0 <= last < len(levels) - 1 and abs(below[last] - below[at]) <= CUT_SLACK:
+            return cut
+    return float(levels[at])
+
+
+def _written(value: float) -> str:
+    return repr(float(value) + 0.0).removesuffix(".0")

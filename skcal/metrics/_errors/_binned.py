@@ -1,0 +1,161 @@
+"""Binned calibration errors, as most papers report them."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ..._arrays import Array
+from ..._estimator import check_predictions
+from ..._inputs import Sample, check_integer, check_option, warn
+from ...utilities import ClassWise, TopClass
+from ...utilities._base import Member
+from ...utilities._families import bind
+from ...utilities._intervals import residuals
+from ...utilities._search import members
+
+# A value this close to an edge is on it, whether it came as float32 or as float64.
+ON_EDGE = 1e-7
+# Errors that cancel are sought in these few ranges of confidence, to keep noise low.
+CONFIDENCE_EDGES = (0.4, 0.65, 0.8, 0.9)
+
+
+def binned_calibration_error(
+    y_true: Any,
+    y_proba: Any,
+    *,
+    labels: Any = None,
+    sample_weight: Any = None,
+    input_type: str = "proba",
+    kind: str = "top_class",
+    n_bins: int = 15,
+    strategy: str = "uniform",
+) -> float:
+    """Return the expected calibration error over bins of predicted probability.
+
+    It is the sum over bins of the bin's share of rows times the absolute difference
+    between its mean probability and its frequency: the L1 error, without debiasing.
+
+    Parameters
+    ----------
+    y_true, y_proba, labels, sample_weight, input_type
+        As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
+    kind : {"top_class", "class_wise", "positive"}, default="top_class"
+        Which probability is binned. ``"top_class"`` is the largest, against whether its
+        class is true, also with two classes. ``"class_wise"`` is the plain mean over
+        classes of the one-vs-rest errors, with no threshold on small probabilities.
+        ``"positive"`` is the second column of a binary problem. ``"top_class"`` warns
+        if the errors of different top classes largely cancel.
+    n_bins : int, default=15
+        The number of bins.
+    strategy : {"uniform", "quantile"}, default="uniform"
+        ``"uniform"`` bins have equal width and hold their right edge, and the first
+        holds 0, as in ``sklearn.calibration.calibration_curve``. ``"quantile"``
+        bins have equal weight and end at the inverted-CDF quantiles; equal
+        probabilities always share a bin.
+
+    Returns
+    -------
+    float
+
+    See Also
+    --------
+    utility_calibration_error : The worst interval, with no bins to choose.
+    reliability_table : The bins themselves, with intervals.
+
+    References
+    ----------
+    Guo, Pleiss, Sun and Weinberger, "On Calibration of Modern Neural Networks", ICML
+    2017.
+
+    Examples
+    --------
+    >>> from skcal.metrics import binned_calibration_error
+    >>> binned_calibration_error([0, 0, 1, 1], [0.25, 0.25, 1, 1], kind="positive")
+    0.125
+    """
+    check_option("kind", kind, ("top_class", "class_wise", "positive"))
+    sample = check_predictions(
+        y_true, y_proba, labels, sample_weight, input_type=input_type
+    )
+    if kind == "top_class":
+        other = "positive" if sample.n_classes == 2 else "class_wise"
+        warn_of_cancelling(sample, f"Pass kind={other!r}.")
+    return binned_error(sample, kind, n_bins, strategy)
+
+
+def binned_error(
+    sample: Sample, kind: str = "top_class", n_bins: int = 15, strategy: str = "uniform"
+) -> float:
+    """Return the binned error of a checked sample."""
+    if kind == "positive" and sample.n_classes != 2:
+        raise ValueError(
+            f"kind='positive' needs two classes; got {sample.n_classes}. Use "
+            "'top_class' or 'class_wise'."
+        )
+    label = sample.classes.item(1) if kind == "positive" else None
+    utility = TopClass() if kind == "top_class" else ClassWise(label)
+    (family,) = bind(utility, sample.classes)
+    outcomes, total = family.outcomes(sample, sample.y), 0.0
+    for member in members(family, sample):
+        bins = assign_bins(member, sample.weight, n_bins, strategy)
+        total += abs(
+            np.bincount(bins, residuals(member, outcomes, sample.weight))
+        ).sum()
+    return float(total / (family.size * sample.size))
+
+
+def warn_of_cancelling(sample: Sample, mend: str) -> None:
+    """Warn if pooling the top classes hides most of their error, beyond noise."""
+    top, confidence = np.empty(len(sample), np.intp), np.empty(len(sample))
+    for rows in sample.scores.blocks():
+        proba = sample.scores.proba(rows, widen=False)
+        top[rows] = proba.argmax(axis=1)
+        confidence[rows] = proba[np.arange(len(proba)), top[rows]]
+    n_levels, gap = len(CONFIDENCE_EDGES) + 1, (top == sample.y) - confidence
+    cell = top * n_levels + np.searchsorted(CONFIDENCE_EDGES, confidence)
+    share = sample.weight / sample.size
+
+    def by_cell(values: Array) -> Array:
+        return np.bincount(cell, values, sample.n_classes * n_levels).reshape(
+            -1, n_levels
+        )
+
+    sums = by_cell(share * gap)
+    due = by_cell(share**2 * confidence * (1 - confidence))
+    variance = np.maximum(due, by_cell((share * gap) ** 2))
+    filled = variance > 0
+    if (
+        not filled.any()
+        or chdtrc(filled.sum(), (sums[filled] ** 2 / variance[filled]).sum()) > 1e-4
+    ):
+        return
+    pooled = abs(sums.sum(axis=0)).sum()
+    apart = np.sqrt((sums**2 - variance).clip(0)).sum()
+    if apart > 2 * pooled:
+        warn(
+            "Errors cancel between classes: where one class is the most probable the "
+            "model is too sure, and where another is, not sure enough. The top-class "
+            f"view hides most of an error of about {apart:.2g}. {mend}"
+        )
+
+
+def assign_bins(
+    member: Member,
+    weight: Array,
+    n_bins: int,
+    strategy: str,
+    limits: tuple[float, float] = (0.0, 1.0),
+) -> Array:
+    """Return each row's bin of predicted utility; uniform bins divide ``limits``."""
+    check_integer("n_bins", n_bins, at_least=1)
+    if check_option("strategy", strategy, ("uniform", "quantile")) == "uniform":
+        place = (member.predicted - limits[0]) / (limits[1] - limits[0] or 1.0)
+        bins = np.ceil(place * (1 - ON_EDGE) * n_bins) - 1
+        return bins.clip(0, n_bins - 1).astype(np.intp)
+    # Not Ordering's ties, which would merge all tiny probabilities into one bin.
+    order = member.predicted.argsort()
+    values, cumulative = member.predicted[order], weight[order].cumsum()
+    wanted = cumulative[-1] * np.arange(1, n_bins) / n_bins
+    edges = values[np.searchsorted(cumulative, wanted * (1 - 1e-12))]
+    return np.searchsorted(edges + 1e-13 * abs(edges), member.predicted)

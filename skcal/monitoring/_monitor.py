@@ -1,0 +1,336 @@
+"""The monitor, and its account of an alarm."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from .._arrays import Array
+from .._estimator import FORMAT_VERSION, Saveable, check_predictions
+from .._inputs import (
+    MAX_GROUPS,
+    Sample,
+    check_group_columns,
+    check_labels,
+    check_number,
+    check_scores,
+    group_columns,
+    group_keys,
+    name_of,
+    read_groups,
+    readable,
+)
+from ..utilities import Union
+from ..utilities._families import bind, own_probabilities, pinned
+from ._betting import best_bet, log_evidence, new_accounts, settle
+
+# Populations times utilities. Each pair takes 2 kB.
+MAX_WATCHED = 100_000
+HISTORY = {
+    "rows": int,
+    "log10_evidence": float,
+    "alarm": bool,
+    "population": object,
+    "quantity": object,
+    "direction": object,
+    "since": int,
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Drift:
+    """The likeliest account of an alarm; it prints as a sentence.
+
+    Attributes
+    ----------
+    population : label, tuple or None
+        The value of ``sensitive_features`` that drifted. None is all rows.
+    quantity : str
+        What is mispredicted, in words.
+    direction : {"too low", "too high", "too extreme", "too moderate"}
+        What is wrong with the predictions of it.
+    since : int
+        Roughly the batch in which the drift began, counted from 1.
+    rows : int
+        The population's rows since then.
+    predicted, realized : float
+        Their means of the quantity. The window was chosen for its gap, so they tend to
+        overstate it.
+
+    See Also
+    --------
+    skcal.monitoring.CalibrationMonitor
+
+    Examples
+    --------
+    >>> from skcal.monitoring import CalibrationMonitor
+    >>> drift = CalibrationMonitor().update([0, 1] * 100, [0.2] * 200).drift_
+    >>> drift.direction, drift.since, drift.realized
+    ('too low', 1, 0.5)
+    """
+
+    population: Any
+    quantity: str
+    direction: str
+    since: int
+    rows: int
+    predicted: float
+    realized: float
+
+    def __repr__(self) -> str:
+        where = "" if self.population is None else f" in {name_of(self.population)}"
+        return (
+            f"Since about batch {self.since:,}, the predicted {self.quantity} is "
+            f"{self.direction}{where}: over {self.rows:,} rows you predict "
+            f"{readable(self.predicted)} and get {readable(self.realized)}."
+        )
+
+
+class CalibrationMonitor(Saveable):
+    """Raise an alarm when labelled batches show that calibration has drifted.
+
+    The monitor bets that the log-odds of each predicted utility are off by a shift or
+    a slope, from each batch on, in all rows and in each population. Its evidence is the
+    factor by which its stake has grown. If the rows are independent and the
+    probabilities fully calibrated, also within each population, the chance that the
+    evidence ever reaches ``1 / alpha`` is at most ``alpha``, however long it runs and
+    however often you look.
+
+    The first batch fixes ``utility`` and ``labels``. The monitor keeps no rows: only a
+    few numbers per bet, and a line of history per batch. Save it with pickle or skops
+    to resume later. It watches up to 5,000 populations, and 100,000 pairs of a
+    population and a utility.
+
+    Parameters
+    ----------
+    alpha : float, default=0.05
+        The chance of a false alarm over the monitor's whole life.
+    utility : str or utility, default=None
+        See [`skcal.utilities`][skcal.utilities]. None is the second class's probability
+        for two classes; for more, the top-class accuracy and each class's probability.
+    labels : array-like, default=None
+        The label of each column. By default the first batch settles them, as in any
+        metric. Pass them if it may lack a class, unless they are just 0 and 1.
+    input_type : {"proba", "logits"}, default="proba"
+        What ``y_proba`` holds.
+
+    Attributes
+    ----------
+    alarm_ : bool
+        Whether the evidence has ever reached ``1 / alpha``. After updating the model,
+        start a new monitor, for instance with ``sklearn.base.clone``.
+    p_value_ : float
+        One over the largest evidence so far, which is valid whenever you stop.
+    drift_ : Drift or None
+        After an alarm: where, since when and in which direction, as it looked when the
+        evidence was largest.
+    history_ : DataFrame
+        A row per batch, from 1: ``rows``, ``log10_evidence``, ``p_value``, ``alarm``,
+        and the leading bet's ``population``, ``quantity``, ``direction`` and ``since``.
+    classes_ : ndarray of shape (n_classes,)
+        The label of each column.
+    populations_ : list
+        The values of ``sensitive_features``, in order of first appearance.
+
+    See Also
+    --------
+    skcal.plot.MonitorDisplay : Plots the evidence.
+    skcal.metrics.audit_utility : One test of one sample.
+    skcal.InterceptScaling : The update for predictions that are too low or too high.
+
+    Examples
+    --------
+    >>> from skcal.monitoring import CalibrationMonitor
+    >>> monitor = CalibrationMonitor()
+    >>> monitor.update([0, 0, 0, 0, 1] * 40, [0.2] * 200).alarm_
+    False
+    >>> monitor.update([0, 0, 0, 1, 1] * 40, [0.2] * 200).drift_
+    Since about batch 2, the predicted probability (class 1) is too low: over 200 rows
+    you predict 0.2 and get 0.4.
+    """
+
+    # As they are before the first batch.
+    alarm_ = False
+    p_value_ = 1.0
+
+    classes_: Array
+    _leading: tuple[Any, ...]
+    _lines: list[tuple[Any, ...]]
+
+    def __init__(
+        self,
+        *,
+        alpha: float = 0.05,
+        utility: Any = None,
+        labels: Any = None,
+        input_type: str = "proba",
+    ) -> None:
+        self.alpha = alpha
+        self.utility = utility
+        self.labels = labels
+        self.input_type = input_type
+
+    def update(
+        self,
+        y_true: Any,
+        y_proba: Any,
+        *,
+        sensitive_features: Any = None,
+        features: Any = None,
+    ) -> Self:
+        """Add a batch of rows. One that is refused leaves the monitor as it was.
+
+        Parameters
+        ----------
+        y_true : array-like of shape (n_samples,)
+            Labels of one or more rows that the monitor has not seen.
+        y_proba : array-like of shape (n_samples, n_classes) or (n_samples,)
+            The probabilities that were predicted before the labels were known.
+        sensitive_features : array-like, default=None
+            The population of each row: in every batch, or in none. New populations may
+            appear at any time.
+        features : array-like or DataFrame, default=None
+            The rows' own columns, for costs that vary by row.
+
+        Returns
+        -------
+        self
+        """
+        check_number("alpha", self.alpha, above=0, below=1)
+        started = self.__sklearn_is_fitted__()
+        labels = self.classes_ if started else self.labels
+        if labels is None and _only_events(y_true, y_proba, self.input_type):
+            labels = [0, 1]
+        sample = check_predictions(
+            y_true,
+            y_proba,
+            labels,
+            features=features,
+            input_type=self.input_type,
+        )
+        state = self.__dict__ if started else self._start(sample, sensitive_features)
+        populations, account = _enrol(state, sensitive_features, len(sample))
+        families = bind(state["_utility"], sample.classes)
+        n_utilities = sum(family.size for family in families)
+        _check_size(len(populations), n_utilities)
+        held = state["_accounts"]
+        fresh = new_accounts(1 + len(populations), n_utilities, held)
+        accounts = settle(fresh, families, sample, account, len(state["_lines"]) + 1)
+
+        evidence = log_evidence(accounts, families)
+        position, *finding = best_bet(accounts, families)
+        population = populations[position - 1] if position else None
+        peak = max(state["_peak"], evidence)
+        alarm = state["alarm_"] or peak >= -math.log(self.alpha)
+        line = (len(sample), evidence / math.log(10), alarm, population, *finding[:3])
+        changes = {
+            "alarm_": alarm,
+            "p_value_": math.exp(-peak),
+            "populations_": populations,
+            "_accounts": accounts,
+            "_peak": peak,
+            "_leading": (population, *finding)
+            if evidence == peak
+            else state["_leading"],
+        }
+        self.__dict__.update(state | changes)
+        self._lines.append(line)
+        return self
+
+    @property
+    def drift_(self) -> Drift | None:
+        """Where, since when and in which direction, or None without an alarm."""
+        return Drift(*self._leading) if self.alarm_ else None
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        """A row per batch."""
+        lines = vars(self).get("_lines", [])
+        index = pd.RangeIndex(1, len(lines) + 1, name="batch")
+        history = pd.DataFrame(lines, index, list(HISTORY), dtype=object).astype(
+            HISTORY
+        )
+        history.insert(2, "p_value", 0.1 ** history["log10_evidence"].cummax().clip(0))
+        return history
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_lines" in vars(self)
+
+    def _start(self, sample: Sample, sensitive_features: Any) -> dict[str, Any]:
+        """Return the state before any batch. It fixes what is watched, for good."""
+        utility = self.utility
+        if utility is None:
+            utility = own_probabilities(sample.classes)
+            if sample.n_classes > 2:
+                utility = Union(["top_class", utility])
+        return {
+            "alarm_": False,
+            "classes_": sample.classes,
+            "populations_": [],
+            "_utility": clone(pinned(utility)),
+            "_group_columns": group_columns(sensitive_features),
+            "_accounts": None,
+            "_peak": 0.0,
+            "_leading": (),
+            "_lines": [],
+            "_format_version": FORMAT_VERSION,
+        }
+
+
+def _only_events(y_true: Any, y_proba: Any, input_type: str) -> bool:
+    """Tell whether a binary batch holds only 1s, as the first row of a 0/1 stream may.
+
+    Were the labels 1 and 2, the first 2 would be refused.
+    """
+    is_binary = check_scores(y_proba, input_type, name="y_proba").n_classes == 2
+    return is_binary and set(check_labels(y_true, "y_true").tolist()) == {1}
+
+
+def _enrol(
+    state: dict[str, Any], sensitive_features: Any, n_rows: int
+) -> tuple[list[Any], Any]:
+    """Return all populations so far, and each row's number among them, from 1."""
+    known = state["populations_"]
+    if state["_lines"] and bool(known) != (sensitive_features is not None):
+        raise ValueError(
+            f"The earlier batches came {'with' if known else 'without'} "
+            "sensitive_features. Pass them with every batch or with none; to change "
+            "that, start a new monitor."
+        )
+    if sensitive_features is None:
+        return known, None
+    check_group_columns(sensitive_features, state["_group_columns"])
+    names, codes = read_groups(sensitive_features, n_rows)
+    given = [_plain(name) for name in group_keys(names)]
+    if known and _form(given[0]) != _form(known[0]):
+        raise ValueError(
+            f"sensitive_features holds values such as {given[0]!r}, and held ones such "
+            f"as {known[0]!r} before. Pass them in the same form."
+        )
+    number = {name: at for at, name in enumerate(dict.fromkeys(known + given), start=1)}
+    return list(number), np.array([number[name] for name in given])[codes]
+
+
+def _plain(name: Any) -> Any:
+    """Return a population's name as values that any format can save."""
+    if isinstance(name, tuple):
+        return tuple(map(_plain, name))
+    name = name.item() if isinstance(name, np.number | np.bool_ | np.str_) else name
+    return name if type(name) in (str, int, float, bool) else str(name)
+
+
+def _form(name: Any) -> Any:
+    return tuple(map(_form, name)) if isinstance(name, tuple) else isinstance(name, str)
+
+
+def _check_size(n_populations: int, n_utilities: int) -> None:
+    if n_populations > MAX_GROUPS or (1 + n_populations) * n_utilities > MAX_WATCHED:
+        raise ValueError(
+            f"This batch makes {n_populations:,} populations with {n_utilities:,} "
+            f"utilities, above the limit of {MAX_GROUPS:,} populations or "
+            f"{MAX_WATCHED:,} pairs. Bin or merge sensitive_features, or watch one "
+            "utility such as 'top_class'."
+        )
