@@ -23,6 +23,7 @@ nav:
   - benchmarks-minmax.md
   - benchmarks-coverage.md
   - limits.md
+  - changelog.md
   - architecture.md
   - api.md
 plugins:

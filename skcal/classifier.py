@@ -16,28 +16,20 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from ._arrays import Array, Tensor, like_input, to_numpy
-from ._estimator import (
-    PredictsByGroup,
-    atomic_fit,
-    inner_estimators,
-    reads_scores,
-    routing_enabled,
-    uses_features,
-    weight_keyword,
-)
+from ._estimator import PredictsByGroup, atomic_fit, routing_enabled
 from ._inputs import (
+    NewRows,
     Rows,
-    check_features,
     check_flag,
-    check_group_columns,
-    check_label_rows,
+    check_new_rows,
     check_option,
+    check_population_columns,
     check_rows,
-    choose_groups,
-    count_rows,
+    choose_populations,
     encode_labels,
-    group_columns,
     is_multilabel,
+    population_columns,
+    refuse_two_spellings,
 )
 from ._misreads import label_names
 from ._models import (
@@ -45,14 +37,18 @@ from ._models import (
     check_model,
     classes_of,
     declared_names,
+    features_or_X,
     fit_model,
-    label_scores,
     mirror_input,
     mirror_tags,
-    model_scores,
     response_method_of,
+    scores_of,
     split_rows,
+    unwrap,
+    uses_features,
+    weight_keyword,
 )
+from ._noise import WEIGHT_TYPES
 from .calibrators import (
     MultilabelCalibration,
     SplineScaling,
@@ -186,8 +182,8 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             Equal for rows that are not independent. They reach the folds, the map and
             any search inside, with metadata routing on or off.
         features : array-like or DataFrame, default=None
-            The columns for a map that uses them. By default they are ``X``. If given
-            here, they must be given at prediction too.
+            The columns for a map that uses them. If given here, they must be given at
+            prediction too. If not, the map reads ``X``, here and there.
         **params
             Arguments of the estimator's ``fit``. With metadata routing on, they go to
             whichever of the estimator and the splitter requests them.
@@ -198,35 +194,36 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         """
         methods = ("auto", "predict_proba", "decision_function")
         check_option("response_method", self.response_method, methods)
-        membership = choose_groups(X, self.sensitive_column, sensitive_features)
-        self._group_columns, self._own_features = group_columns(membership), False
-        multilabel = _is_multilabel_map(self.calibrator) or is_multilabel(y)
-        rows = (check_label_rows if multilabel else check_rows)(
-            count_rows(X),
+        check_option("weight_type", self.weight_type, WEIGHT_TYPES)
+        membership = choose_populations(X, self.sensitive_column, sensitive_features)
+        self._group_columns, self._own_features = population_columns(membership), False
+        multilabel = is_multilabel_map(self.calibrator) or is_multilabel(y)
+        rows = check_rows(
+            X,
             y,
             sample_weight,
             groups=groups,
             sensitive_features=membership,
-            weight_type=self.weight_type,
+            features=features,
+            multilabel=multilabel,
         )
-        if multilabel:
-            names = label_names(rows.y.shape[1], None, y, None)
-            return self._fit_multilabel(replace(rows, table=X), names, params)
-        features = check_features(features, len(rows))
-        if features is not None and uses_features(self.estimator):
-            rows = replace(rows, arguments={"features": features})
-        held_out = self._held_out_scores(replace(rows, table=X), params)
+        names = label_names(rows.y.shape[1], None, y, None) if multilabel else None
+        held_out = self._held_out_scores(rows, params).for_maps(self.estimator)
+        calibrator = self.calibrator
+        if names is not None:
+            held_out = held_out._replace(classes=names)
+            if not is_multilabel_map(calibrator):
+                calibrator = MultilabelCalibration(calibrator)
+        elif calibrator is None:
+            calibrator = StackedCalibration()
         self.classes_, self.response_method_ = held_out.classes, held_out.method
-        held_out = held_out._replace(
-            rows=replace(held_out.rows, table=self._features(X, features), arguments={})
-        )
-        calibrator = (
-            StackedCalibration() if self.calibrator is None else self.calibrator
-        )
         entries = held_out.first_entries()
-        self.calibrator_ = held_out.fit_calibrator(calibrator, entries)
+        self.calibrator_ = held_out.fit_calibrator(
+            calibrator, entries, self.weight_type
+        )
         self._own_features = features is not None and uses_features(self.calibrator_)
-        self.source_prior_ = self._source_prior(held_out, entries)
+        if not multilabel:
+            self.source_prior_ = self._source_prior(held_out, entries)
         mirror_input(self, self._models()[0])
         return self
 
@@ -239,32 +236,21 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         methods that predict, and not even that if ``sensitive_column`` is set.
         """
         check_is_fitted(self)
-        check_group_columns(sensitive_features, self._group_columns)
-        membership = choose_groups(X, self.sensitive_column, sensitive_features)
-        for_map = (
-            self._features(X, features) if uses_features(self.calibrator_) else None
+        check_population_columns(sensitive_features, self._group_columns)
+        membership = choose_populations(X, self.sensitive_column, sensitive_features)
+        rows = check_new_rows(X, sensitive_features, features)
+        for_map, multilabel = (
+            self._map_features(rows),
+            is_multilabel_map(self.calibrator_),
         )
 
         def calibrated(model: Any) -> Tensor:
-            if _is_multilabel_map(self.calibrator_):
-                scores = label_scores(model, X, self.response_method_)
+            method, classes = self.response_method_, self.classes_
+            scores = scores_of(model, rows, method, classes, multilabel=multilabel)
+            if multilabel:
                 return self.calibrator_.predict_proba(scores)
-            scores = model_scores(
-                model,
-                X,
-                self.response_method_,
-                self.classes_,
-                sensitive_features=sensitive_features,
-                features=features,
-            )
-            return model_scores(
-                self.calibrator_,
-                scores,
-                "predict_proba",
-                self.classes_,
-                sensitive_features=membership,
-                features=for_map,
-            )
+            scored = NewRows(scores, membership, for_map)
+            return scores_of(self.calibrator_, scored, classes=classes)
 
         first, *others = self._models()
         if not others:
@@ -285,33 +271,13 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             router.add(splitter=self.cv, method_mapping=to("split"))
         return router
 
-    def _fit_multilabel(self, rows: Rows, names: Array, params: dict[str, Any]) -> Self:
-        try:
-            held_out = self._held_out_scores(rows, params)
-        except ValueError as error:
-            tags = get_tags(self.estimator).classifier_tags
-            if getattr(tags, "multi_label", False) or "sample_weight" in str(error):
-                raise
-            raise ValueError(
-                f"y is multilabel, and {type(self.estimator).__name__} failed on it: "
-                f"{error} Wrap a single-label model in OneVsRestClassifier."
-            ) from error
-        self.classes_, self.response_method_ = names, held_out.method
-        calibrator = self.calibrator
-        if not _is_multilabel_map(calibrator):
-            calibrator = MultilabelCalibration(calibrator)
-        held_out = held_out._replace(classes=names)
-        self.calibrator_ = held_out.fit_calibrator(calibrator, held_out.first_entries())
-        mirror_input(self, self._models()[0])
-        return self
-
     def _accuracy(self, X: Any, y: Any, sample_weight: Any, **metadata: Any) -> float:
-        if _is_multilabel_map(self.calibrator_):
+        if is_multilabel_map(self.calibrator_):
             label_names(len(self.classes_), declared_names(self), y, None)
         return super()._accuracy(X, y, sample_weight, **metadata)
 
     def _most_probable(self, proba: Tensor) -> Tensor:
-        if _is_multilabel_map(self.calibrator_):
+        if is_multilabel_map(self.calibrator_):
             return self.calibrator_._most_probable(proba)
         return super()._most_probable(proba)
 
@@ -334,19 +300,20 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
 
         check_model(self.estimator)
         fit_params, split_params = self._route(rows, params)
-        every = replace(rows, arguments=rows.arguments | fit_params)
+        every = replace(rows, arguments=fit_params)
         rows = every.with_weight()
         if len(classes := np.unique(rows.y)) < 2:
             raise ValueError(
                 "y holds only one class. A classifier needs rows of two or more."
             )
+        refuse_two_spellings("y", classes)
         if not ensemble:
             # A kernel must keep the columns that new rows will come with.
             pairwise = get_tags(self.estimator).input_tags.pairwise
             self.estimator_ = fit_model(
                 clone(self.estimator),
                 every if pairwise else rows,
-                rows.table if pairwise else None,
+                rows.whole_X if pairwise else None,
             )
             if rows.y.ndim == 1:
                 classes = classes_of(self.estimator_)
@@ -392,16 +359,18 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         routed = process_routing(self, "fit", **given, **params)
         return dict(routed["estimator"]["fit"]), dict(routed["splitter"]["split"])
 
-    def _features(self, X: Any, features: Any) -> Any:
-        if features is not None:
-            return check_features(features, count_rows(X))
-        if self._own_features:
+    def _map_features(self, rows: NewRows) -> Any:
+        """Return what the map read in fit: the caller's features, or else ``X``."""
+        if not self._own_features:
+            needed = uses_features(self.calibrator_)
+            return features_or_X(self.estimator, rows.X, None) if needed else None
+        if rows.features is None:
             raise ValueError(
                 "The map was fitted with features=, and X cannot stand in for them. "
                 "Pass features= here too. In a search, turn metadata routing on and "
                 "use a scorer from skcal.model_selection."
             )
-        return None if reads_scores(self.estimator) else X
+        return rows.features
 
     def _uses_features(self) -> bool:
         return self._own_features or uses_features(self.estimator)
@@ -417,7 +386,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             labels, weight = robust.groups_, robust.group_weights_
         codes = encode_labels(labels, self.classes_)
         shares = np.bincount(codes, weight, len(self.classes_)) / weight.sum()
-        shares[shares == 0] = 0.5 / rows.size
+        shares[shares == 0] = 0.5 / max(rows.size, len(rows))
         free = robust is fitted or type(fitted) in (TemperatureScaling, SplineScaling)
         if free and not by_class and not uses_features(fitted):
             # Their mean output need not be the labels' shares, and a correction would
@@ -436,5 +405,6 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         return mirror_tags(super().__sklearn_tags__(), self.estimator)
 
 
-def _is_multilabel_map(calibrator: Any) -> bool:
-    return isinstance(inner_estimators(calibrator)[-1], MultilabelCalibration)
+def is_multilabel_map(calibrator: Any) -> bool:
+    """Tell whether a calibrator gives a probability for each of several labels."""
+    return isinstance(unwrap(calibrator).model, MultilabelCalibration)

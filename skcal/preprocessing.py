@@ -6,7 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from ._arrays import Array
-from ._inputs import as_floats, check_integer, check_length, listed
+from ._inputs import (
+    as_floats,
+    check_integer,
+    check_length,
+    check_same_order,
+    column_names,
+    listed,
+)
 
 __all__ = ["expand_votes", "flatten_outputs"]
 
@@ -181,7 +188,8 @@ def expand_votes(scores: Any, votes: Any) -> tuple[Array, Array, Array, Array]:
     >>> X.shape, y, sample_weight, groups
     ((3, 3), array([0, 1, 2]), array([3., 1., 5.]), array([0, 0, 1]))
     """
-    names, voted = (list(getattr(each, "columns", [])) for each in (scores, votes))
+    names, voted = column_names(scores), column_names(votes)
+    check_same_order(scores=scores, votes=votes)
     if names != voted and set(names) == set(voted):
         raise ValueError(
             f"scores has the columns {listed(names)}, and votes has {listed(voted)}. "

@@ -11,17 +11,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._arrays import PROBA_FLOOR, Array, to_numpy
-from ._estimator import (
-    PredictsByGroup,
-    atomic_fit,
-    inner_estimators,
-    predict_with,
+from ._estimator import PredictsByGroup, atomic_fit, resolve_classes
+from ._inputs import check_labels, check_new_rows, check_scores, listed, warn
+from ._models import (
+    classes_of,
+    mirror_input,
+    mirror_tags,
     reads_scores,
-    resolve_classes,
+    scores_of,
+    unwrap,
     uses_features,
 )
-from ._inputs import check_labels, check_scores, listed, warn
-from ._models import classes_of, mirror_input, mirror_tags, renormalised
 from ._softmax import estimate_shares
 from .calibrators import InterceptScaling
 from .utilities._tables import by_class, finite_table
@@ -182,13 +182,8 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
     def _scores(self, X: Any, sensitive_features: Any, features: Any) -> Any:
         if self.estimator is None:
             return X
-        return renormalised(
-            predict_with(
-                self.estimator,
-                X,
-                sensitive_features=sensitive_features,
-                features=features,
-            )
+        return scores_of(
+            self.estimator, check_new_rows(X, sensitive_features, features)
         )
 
     def _check_estimator(self) -> None:
@@ -227,7 +222,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
     def _source_prior(self) -> Array:
         given = self.source_prior
         if given is None and self.estimator is not None:
-            given = _recorded_prior(inner_estimators(self.estimator)[-1])
+            given = _recorded_prior(unwrap(self.estimator).model)
         if given is None:
             raise ValueError(
                 "Pass source_prior, the class shares of the rows that the model was "

@@ -12,7 +12,7 @@ from sklearn import config_context
 
 import skcal
 from skcal import ambiguity, utilities
-from skcal._estimator import uses_features
+from skcal._models import uses_features
 from tests.public import CLASSES, build_quick, takes
 from tests.simulate import predictions, tied_predictions
 

@@ -99,7 +99,7 @@ def draw(outcome: Outcome, shift: float, seed: int) -> Trial:
     if outcome.thinning > 1 or outcome.amounts:
         weight = np.where(y, 1, outcome.thinning)
         weight = weight * rng.lognormal(0, outcome.amounts, len(y))
-        given |= {"sample_weight": weight[kept], "weight_type": "sampling"}
+        given |= {"sample_weight": weight[kept]}
     return Trial(y[kept], expit(odds + shift)[kept], given, outcome, shift, seed)
 
 

@@ -15,17 +15,16 @@ from ._blocks import (
     widened,
 )
 from ._conversion import is_tensor, to_numpy
+from ._distributions import grid_codes, project_to_simplex, temper
 from ._namespace import Namespace, Tensor
 from ._numpy_namespace import FEW_ENTRIES, NUMPY, NumPyNamespace, sortable_rows
 from ._scores import EXACT_SUM, LARGE_ENTRIES, SCORE_RESOLUTION, Scores
 from ._tensors import (
     TensorScores,
     dispatched,
-    grid_codes,
     library_namespace,
     like_input,
     namespace,
-    project_to_simplex,
     take_rows,
 )
 
@@ -60,6 +59,7 @@ __all__ = [
     "softmax_inplace",
     "sortable_rows",
     "take_rows",
+    "temper",
     "to_numpy",
     "widened",
 ]

@@ -18,6 +18,8 @@ def to_numpy(values: Any) -> Any:
         return values
     if hasattr(values, "detach"):
         # torch converts neither a tensor with gradients nor bfloat16 by itself.
+        import torch
+
         values = values.detach().cpu()
-        return (values.float() if "bfloat" in str(values.dtype) else values).numpy()
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
     return np.from_dlpack(values, device="cpu")

@@ -12,7 +12,7 @@ from ._blocks import BLOCK_ENTRIES, Array, row_blocks
 from ._conversion import is_tensor
 from ._namespace import Namespace, Tensor
 from ._numpy_namespace import NUMPY
-from ._scores import EXACT_SUM, SCORE_RESOLUTION, Scores
+from ._scores import EXACT_SUM, Scores
 
 # Tensor libraries pay more for a call than NumPy does, and less for missing the cache.
 TENSOR_BLOCK_FACTOR = 4
@@ -94,21 +94,6 @@ class TensorScores(Scores):
         xp = namespace(self.values)
         values = self.values if rows == slice(None) else self.values[rows, :]
         return xp.astype(values, xp.float64, copy=False)
-
-
-def project_to_simplex(points: Tensor, total: Tensor | float = 1.0) -> Tensor:
-    """Return the nearest non-negative row with the given sum, for each row."""
-    xp = namespace(points)
-    largest = xp.cumulative_sum(xp.flip(xp.sort(points, axis=1), axis=1), axis=1)
-    shifts = (largest - total) / xp.constant(np.arange(1.0, points.shape[1] + 1))
-    return xp.at_least(points - xp.row_max(shifts), 0.0)
-
-
-def grid_codes(proba: Tensor) -> Tensor:
-    """Return integers that are equal for probabilities that differ by rounding."""
-    xp = namespace(proba)
-    # The odd offset keeps the steps away from short decimals and binary fractions.
-    return xp.astype(proba / SCORE_RESOLUTION + 0.4637, xp.int32)
 
 
 def take_rows(tensor: Tensor, rows: Array | slice) -> Tensor:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import NARROW, PROBA_FLOOR, Array, Namespace, Scores, Tensor
+from .._arrays import NARROW, PROBA_FLOOR, Array, Namespace, Scores, Tensor, temper
 from ._nesting import has_own_prediction, predict_nested
 
 
@@ -48,28 +48,9 @@ class Block:
             )
         return self._logits
 
-    def tempered(
-        self,
-        temperature: float,
-        smoothing: float = 0.0,
-        intercept: Array | None = None,
-        floor: float = -np.inf,
-    ) -> Tensor:
-        """Return ``softmax(logits / temperature + intercept)`` mixed with uniform.
-
-        Logits further than ``floor`` below their row's largest are first raised to it.
-        """
-        logits = self.logits()
-        if floor > -np.inf:
-            logits = self.xp.at_least(logits - self.xp.row_max(logits), floor)
-        logits = logits * float(1 / temperature)
-        if intercept is not None:
-            logits += self.xp.constant(intercept)
-        proba = self.xp.softmax(logits)
-        if smoothing:
-            proba *= float(1 - smoothing)
-            proba += float(smoothing / self.n_classes)
-        return proba
+    def tempered(self, *settings: Any) -> Tensor:
+        """Return new probabilities after a temperature, as ``temper`` takes it."""
+        return temper(self.xp, self.logits(), *settings)
 
     def rescaled(self, temperature: float, offset: Array | None) -> Tensor:
         """Return the probabilities after a temperature and offsets, if any."""

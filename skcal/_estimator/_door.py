@@ -1,5 +1,6 @@
 """The one way in for scores with their rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,52 +16,7 @@ from .._inputs import (
     default_classes,
 )
 from .._misreads import check_column_names, warn_of_swapped_columns
-
-
-def check_sample(
-    scores: Scores,
-    y: Any,
-    sample_weight: Any = None,
-    *,
-    classes: Any = None,
-    container: Any = None,
-    names: tuple[str, str] = ("y", "classes"),
-    **metadata: Any,
-) -> Sample:
-    """Join checked scores with the rest of their rows, as ``check_rows`` takes it."""
-    y_name, argument = names
-    rows = check_rows(
-        len(scores), y, sample_weight, y_name=y_name, names_classes=False, **metadata
-    )
-    labels = counted_labels(rows.y, rows.weight, scores.n_classes)
-    resolved = resolve_classes(
-        labels, scores.n_classes, classes, scores=container, argument=argument
-    )
-    sample = Sample.of(rows, scores, resolved, argument)
-    if classes is None:
-        warn_of_swapped_columns(sample, argument)
-    return sample
-
-
-def check_predictions(
-    y_true: Any,
-    y_proba: Any,
-    labels: Any = None,
-    sample_weight: Any = None,
-    *,
-    input_type: str = "proba",
-    **metadata: Any,
-) -> Sample:
-    """Check the arguments that every metric takes."""
-    return check_sample(
-        check_scores(y_proba, input_type, name="y_proba"),
-        y_true,
-        sample_weight,
-        classes=labels,
-        container=y_proba,
-        names=("y_true", "labels"),
-        **metadata,
-    )
+from .._noise import read_for_audit
 
 
 def resolve_classes(
@@ -81,3 +37,54 @@ def resolve_classes(
         resolved = default_classes(np.sort(pd.unique(labels)), n_columns, argument)
     check_column_names(scores, resolved, argument)
     return resolved
+
+
+def check_sample(
+    scores: Scores,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    classes: Any = None,
+    names: tuple[str, str, str] = ("X", "y", "classes"),
+    **metadata: Any,
+) -> Sample:
+    """Join the checked scores of ``X`` with the rest of their rows.
+
+    The caller goes on to read the weights, for a fit or for an audit.
+    """
+    # Scores of any origin have rows to count, and a pandas object an index too.
+    indexed = X if isinstance(X, pd.DataFrame | pd.Series) else scores
+    rows = check_rows(indexed, y, sample_weight, names=names[:2], **metadata)
+    labels = counted_labels(rows.y, rows.weight, scores.n_classes)
+    resolved = resolve_classes(
+        labels, scores.n_classes, classes, scores=X, argument=names[2]
+    )
+    sample = Sample.of(rows, scores, resolved, names[2])
+    if classes is None:
+        warn_of_swapped_columns(sample, names[2])
+    return sample
+
+
+def check_predictions(
+    y_true: Any,
+    y_proba: Any,
+    labels: Any = None,
+    sample_weight: Any = None,
+    *,
+    input_type: str = "proba",
+    weight_type: str = "auto",
+    read_weights: Callable[[Sample, str], Sample] = read_for_audit,
+    **metadata: Any,
+) -> Sample:
+    """Check the arguments that every metric takes."""
+    sample = check_sample(
+        check_scores(y_proba, input_type, name="y_proba"),
+        y_proba,
+        y_true,
+        sample_weight,
+        classes=labels,
+        names=("y_proba", "y_true", "labels"),
+        **metadata,
+    )
+    return read_weights(sample, weight_type)

@@ -5,13 +5,20 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin, TransformerMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import PROBA_FLOOR, Array, Tensor, namespace, to_numpy
-from .._inputs import warnings_once
-from ._routing import PREDICTION_METADATA, predict_with, request_row_metadata, taken_by
+from .._inputs import (
+    Vocabulary,
+    check_labels,
+    check_same_order,
+    encode_labels,
+    warnings_once,
+)
+from ._routing import PREDICTION_METADATA, request_row_metadata, taken_by
 from ._saving import FORMAT_VERSION, Saveable
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -59,20 +66,20 @@ class ProbabilityEstimator(ClassifierMixin, TransformerMixin, Saveable):
 
     def transform(self, X: Any, *, features: Any = None) -> Array:
         """Return the probabilities, in the container chosen with ``set_output``."""
-        return predict_with(self, X, features=features)
+        return self._proba(X, features=features)
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Array:
         """Fit, and return the probabilities of the same rows, not held out."""
         needed: Any = {name: fit_params.get(name) for name in PREDICTION_METADATA}
-        return predict_with(self.fit(X, y, **fit_params), X, **needed)
+        return self.fit(X, y, **fit_params)._proba(X, **needed)
 
     def predict_log_proba(self, X: Any, *, features: Any = None) -> Array:
         """Return the logarithm of the probabilities, which is always finite."""
-        return self._log(predict_with(self, X, features=features))
+        return self._log(self._proba(X, features=features))
 
     def predict(self, X: Any, *, features: Any = None) -> Array:
         """Return the most probable class of each row."""
-        return self._most_probable(predict_with(self, X, features=features))
+        return self._most_probable(self._proba(X, features=features))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, features: Any = None
@@ -95,6 +102,10 @@ class ProbabilityEstimator(ClassifierMixin, TransformerMixin, Saveable):
                 )
         return np.array([str(label) for label in self.classes_], dtype=object)
 
+    def _proba(self, X: Any, **metadata: Any) -> Tensor:
+        """Call ``predict_proba`` with the metadata that it takes."""
+        return self.predict_proba(X, **taken_by(self.predict_proba, metadata))
+
     def _reads_scores(self) -> bool:
         """Tell whether ``X`` holds class scores, and not a model's input."""
         return False
@@ -105,7 +116,16 @@ class ProbabilityEstimator(ClassifierMixin, TransformerMixin, Saveable):
 
     def _accuracy(self, X: Any, y: Any, sample_weight: Any, **metadata: Any) -> float:
         predicted = self.predict(X, **taken_by(self.predict, metadata))
+        check_same_order(X=X, y=y, sample_weight=sample_weight)
         y, predicted, weight = map(to_numpy, (y, predicted, sample_weight))
+        if predicted.dtype.kind in "OUT":
+            # A label in another spelling is no mistake of the model's.
+            codes, seen = pd.factorize(check_labels(y))
+            known = Vocabulary(self.classes_, "y")
+            y, predicted = (
+                known.find(seen)[codes],
+                encode_labels(predicted, self.classes_),
+            )
         return float(accuracy_score(y, predicted, sample_weight=weight))
 
     def _most_probable(self, proba: Tensor) -> Tensor:
@@ -129,31 +149,23 @@ class PredictsByGroup(ProbabilityEstimator):
         self, X: Any, sensitive_features: Any = None, *, features: Any = None
     ) -> Array:
         """Return the probabilities, in the container chosen with ``set_output``."""
-        given: dict[str, Any] = {
-            "sensitive_features": sensitive_features,
-            "features": features,
-        }
-        return predict_with(self, X, **given)
+        return self._proba(X, sensitive_features=sensitive_features, features=features)
 
     def predict_log_proba(
         self, X: Any, sensitive_features: Any = None, *, features: Any = None
     ) -> Array:
         """Return the logarithm of the probabilities, which is always finite."""
-        given: dict[str, Any] = {
-            "sensitive_features": sensitive_features,
-            "features": features,
-        }
-        return self._log(predict_with(self, X, **given))
+        return self._log(
+            self._proba(X, sensitive_features=sensitive_features, features=features)
+        )
 
     def predict(
         self, X: Any, sensitive_features: Any = None, *, features: Any = None
     ) -> Array:
         """Return the most probable class of each row, after calibration."""
-        given: dict[str, Any] = {
-            "sensitive_features": sensitive_features,
-            "features": features,
-        }
-        return self._most_probable(predict_with(self, X, **given))
+        return self._most_probable(
+            self._proba(X, sensitive_features=sensitive_features, features=features)
+        )
 
     def score(
         self,
@@ -165,8 +177,10 @@ class PredictsByGroup(ProbabilityEstimator):
         features: Any = None,
     ) -> float:
         """Return the accuracy of ``predict``."""
-        given: dict[str, Any] = {
-            "sensitive_features": sensitive_features,
-            "features": features,
-        }
-        return self._accuracy(X, y, sample_weight, **given)
+        return self._accuracy(
+            X,
+            y,
+            sample_weight,
+            sensitive_features=sensitive_features,
+            features=features,
+        )

@@ -5,25 +5,16 @@ its rows have passed, and shares its fits with the equal maps of the same sample
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from .._arrays import PROBA_FLOOR, Array, Scores, Tensor, namespace, to_numpy
-from .._inputs import Rows, Sample, check_scores
-from ._routing import (
-    fit_arguments,
-    keep_groups_apart,
-    predict_with,
-    reads_scores,
-    takes,
-    unrouted,
-)
+from .._inputs import Sample, check_scores
+from .._noise import Observations
+from ._routing import fit_takes, refusal_of_weights
 from ._saving import FORMAT_VERSION
 
 
@@ -52,32 +43,6 @@ def _base_of(kind: type) -> Any:
     return [each for each in kind.__mro__ if "_apply_map" in vars(each)][-1]
 
 
-def fit_calibrator(
-    calibrator: Any, scores: Array, rows: Rows, input_type: str, classes: Array
-) -> Any:
-    """Fit a copy of a calibrator, told what the scores are and given what it takes."""
-    if isinstance(calibrator, type) or not hasattr(calibrator, "fit"):
-        raise TypeError(
-            "A calibrator is an object such as TemperatureScaling() or "
-            f"IsotonicCalibration(); got {calibrator!r}."
-        )
-    fitted = clone(calibrator)
-    if getattr(fitted, "sensitive_column", None) is not None:
-        raise ValueError(
-            "The calibrator sees only scores, so its sensitive_column would read a "
-            "score. Set sensitive_column on RecalibratedClassifier instead."
-        )
-    _declare(fitted, input_type, classes, rows.weight_type)
-    keep_groups_apart(fitted, rows)
-    params = fit_arguments(fitted, rows)
-    for name, step in fitted.steps[:-1] if isinstance(fitted, Pipeline) else ():
-        if reads_scores(step):
-            params |= {f"{name}__{k}": v for k, v in fit_arguments(step, rows).items()}
-    with unrouted():
-        fitted.fit(scores, rows.y, **params)
-    return fitted
-
-
 def fit_nested(calibrator: Any, sample: Sample) -> Any:
     """Fit a copy of a map to a checked sample, once however often it is asked for."""
     return _shared(sample, "fitted", calibrator, _fit_copy)
@@ -92,7 +57,7 @@ def predict_nested(fitted: Any, scores: Scores, features: Any = None) -> Tensor:
     """Return the probabilities that a nested map gives to checked scores."""
     if is_plain(fitted, "predict_proba"):
         return fitted._predict(scores, features)
-    proba = predict_with(fitted, _as_input(scores), features=features)
+    proba = fitted._proba(_as_input(scores), features=features)
     name = f"The output of {type(fitted).__name__}.predict_proba"
     proba = np.maximum(check_scores(proba, name=name).proba(), PROBA_FLOOR)
     return namespace(scores.values).constant(proba)
@@ -107,17 +72,33 @@ def predict_sample(fitted: Any, sample: Sample) -> Array:
 def _fit_copy(calibrator: Any, sample: Sample) -> Any:
     input_type = "logits" if sample.scores.is_logits else "proba"
     if not is_plain(calibrator, "fit"):
-        # A fit that takes no weights loses nothing if they are all equal.
-        weighted = np.ptp(sample.weight) > 0 or takes(calibrator.fit, "sample_weight")
-        rows = replace(sample, y=sample.classes[sample.y], weighted=weighted)
-        scores = _as_input(sample.scores)
-        return fit_calibrator(calibrator, scores, rows, input_type, sample.classes)
+        return _fit_publicly(clone(calibrator), sample, input_type)
     fitted = clone(calibrator)
     fitted.input_type_, fitted._impossible = input_type, sample.scores.impossible
     fitted.classes_, fitted.n_features_in_ = sample.classes, sample.n_classes
     fitted._format_version = FORMAT_VERSION
     fitted._fit(sample)
     return fitted
+
+
+def _fit_publicly(copy: Any, sample: Sample, input_type: str) -> Any:
+    """Call a subclass's own ``fit``, with what it takes."""
+    copy._declare_input(input_type, sample.classes)
+    # Its door would read a mean weight below 1 as 1. It then finds the cause again.
+    if not Observations.of(sample).weigh_alike:
+        copy.weight_type = "sampling"
+    elif sample.size >= len(sample) and (sample.weight != 1).any():
+        copy.weight_type = "counts"
+    if np.ptp(sample.weight) and not fit_takes(copy, "sample_weight"):
+        raise refusal_of_weights(copy)
+    given = {
+        "sample_weight": sample.weight,
+        "groups": sample.groups,
+        "features": sample.features if copy._uses_features() else None,
+    }
+    taken = {k: v for k, v in given.items() if v is not None and fit_takes(copy, k)}
+    copy.fit(_as_input(sample.scores), sample.classes[sample.y], **taken)
+    return copy
 
 
 def _map_sample(calibrator: Any, sample: Sample) -> Sample:
@@ -153,31 +134,3 @@ def _alike(left: Any, right: Any) -> bool:
     if isinstance(left, list | tuple):
         return len(left) == len(right) and all(map(_alike, left, right))
     return isinstance(left, str | int | float) and left == right
-
-
-def _declare(
-    calibrator: Any, input_type: str, classes: Array, weight_type: str
-) -> None:
-    if weight_type != "auto" and "weight_type" in vars(calibrator):
-        calibrator.weight_type = weight_type
-    if isinstance(calibrator, FrozenEstimator):
-        if getattr(calibrator, "input_type_", None) != input_type or not np.array_equal(
-            calibrator.classes_, classes
-        ):
-            raise ValueError(
-                f"A frozen calibrator must be fitted on input_type={input_type!r} "
-                "and the estimator's classes. Refit it, or change response_method."
-            )
-    elif is_map(calibrator):
-        for each in calibrator._with_nested_maps():
-            each.input_type, each.classes = input_type, classes
-    elif {"input_type", "classes"} <= set(vars(calibrator)) and reads_scores(
-        calibrator
-    ):
-        calibrator.input_type, calibrator.classes = input_type, classes
-    elif isinstance(calibrator, Pipeline):
-        for _, step in calibrator.steps:
-            _declare(step, input_type, classes, weight_type)
-            input_type = "proba" if reads_scores(step) else input_type
-    elif hasattr(calibrator, "estimator"):
-        _declare(calibrator.estimator, input_type, classes, weight_type)

@@ -10,8 +10,11 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+
+from .._inputs import as_narwhals
 
 TAG = "_skcal_kind"
 
@@ -102,8 +105,8 @@ def _recipe(value: Any) -> tuple[Any, ...] | None:
             return "Interval", value.left, value.right, value.closed
         case _ if type(value) in (dt.date, dt.time, Decimal, UUID):
             return type(value).__name__, str(value)
-        case _ if type(value).__module__.startswith("polars.dataframe"):
-            return "DataFrame", value.rows(), None, value.columns
-        case _ if type(value).__module__.startswith("polars.series"):
-            return "array", value.to_list()
+    if isinstance(frame := as_narwhals(value), nw.DataFrame):
+        return "DataFrame", frame.rows(), None, frame.columns
+    if frame is not None:
+        return "array", frame.to_list()
     return None

@@ -1,10 +1,17 @@
 """The one reader of each thing that a user passes."""
 
-from ._containers import as_array, check_length, count_rows, index_rows
+from ._containers import (
+    as_array,
+    as_narwhals,
+    check_length,
+    check_same_order,
+    column_names,
+    count_rows,
+    index_rows,
+)
 from ._features import (
-    UNSEEN,
     Layout,
-    as_table,
+    as_numbers,
     encode_features,
     layout_positions,
     read_layout,
@@ -17,7 +24,7 @@ from ._labels import (
     encode_labels,
 )
 from ._masks import zeros_are_masks
-from ._multilabel import check_label_rows, check_label_scores, is_multilabel
+from ._multilabel import check_label_scores, is_multilabel
 from ._new_scores import check_new_scores
 from ._parameters import (
     check_flag,
@@ -27,18 +34,16 @@ from ._parameters import (
     check_seed,
 )
 from ._populations import (
-    MAX_GROUPS,
-    check_group_columns,
-    check_groups,
-    choose_groups,
-    column_positions,
-    group_columns,
-    group_keys,
-    read_groups,
-    rows_by_group,
-    select_columns,
+    MAX_POPULATIONS,
+    as_objects,
+    check_population_columns,
+    check_populations,
+    choose_populations,
+    population_columns,
+    read_membership,
+    rows_by_code,
 )
-from ._rows import Rows, check_features, check_rows
+from ._rows import NewRows, Rows, check_features, check_new_rows, check_rows
 from ._sample import Sample
 from ._score_checks import (
     ENTRY_TOLERANCE,
@@ -49,49 +54,61 @@ from ._score_checks import (
     plainly_probabilities,
     sum_tolerance,
 )
+from ._table import Table, row_keys
 from ._text import listed, name_of, readable
+from ._vocabulary import (
+    UNSEEN,
+    Vocabulary,
+    factorize,
+    plain_value,
+    refuse_two_spellings,
+)
 from ._warnings import Held, held_warnings, warn, warnings_once
-from ._weights import check_weights, design_effect
+from ._weights import check_weights
 
 __all__ = [
     "ENTRY_TOLERANCE",
     "INPUT_TYPES",
-    "MAX_GROUPS",
+    "MAX_POPULATIONS",
     "UNSEEN",
     "Held",
     "Layout",
+    "NewRows",
     "Rows",
     "Sample",
+    "Table",
+    "Vocabulary",
     "as_array",
     "as_floats",
-    "as_table",
+    "as_narwhals",
+    "as_numbers",
+    "as_objects",
     "check_classes",
     "check_features",
     "check_flag",
-    "check_group_columns",
-    "check_groups",
     "check_integer",
-    "check_label_rows",
     "check_label_scores",
     "check_labels",
     "check_length",
+    "check_new_rows",
     "check_new_scores",
     "check_number",
     "check_option",
+    "check_population_columns",
+    "check_populations",
     "check_rows",
+    "check_same_order",
     "check_scores",
     "check_seed",
     "check_weights",
-    "choose_groups",
-    "column_positions",
+    "choose_populations",
+    "column_names",
     "count_rows",
     "counted_labels",
     "default_classes",
-    "design_effect",
     "encode_features",
     "encode_labels",
-    "group_columns",
-    "group_keys",
+    "factorize",
     "held_warnings",
     "impossible_level",
     "index_rows",
@@ -99,12 +116,15 @@ __all__ = [
     "layout_positions",
     "listed",
     "name_of",
+    "plain_value",
     "plainly_probabilities",
-    "read_groups",
+    "population_columns",
     "read_layout",
+    "read_membership",
     "readable",
-    "rows_by_group",
-    "select_columns",
+    "refuse_two_spellings",
+    "row_keys",
+    "rows_by_code",
     "sum_tolerance",
     "warn",
     "warnings_once",

@@ -1,8 +1,7 @@
 """A table of features: its columns as they were at fit, and its values as numbers."""
 
-from collections.abc import Hashable
+import re
 from functools import singledispatch
-from numbers import Integral
 from typing import Any, TypedDict
 
 import numpy as np
@@ -10,10 +9,14 @@ import pandas as pd
 from scipy import sparse
 
 from .._arrays import Array
-from ._containers import as_array
+from ._table import Table
+from ._vocabulary import Vocabulary, factorize
 
-# The code of a category that the layout does not list.
-UNSEEN = -1
+# A number as a spreadsheet may write it: with a sign, a currency or separators.
+NUMBER = re.compile(
+    r"[^\w.,]*(\d+(,\d\d)*([.,'\s]\d{3})*([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?[^\w.,]*",
+    re.IGNORECASE,
+)
 # Strings are text or identifiers, not categories, if there are more than this many and
 # nearly every row has its own, or they are as long as sentences.
 FEW_STRINGS = 25
@@ -38,129 +41,6 @@ class Layout(TypedDict):
     categories: list[list[Any] | None]
 
 
-def as_table(features: Any) -> Any:
-    """Return a pandas DataFrame or a CSR array, with a row per sample."""
-    if sparse.issparse(features):
-        return sparse.csr_array(features)
-    if isinstance(features, pd.DataFrame):
-        return features
-    if isinstance(features, pd.Series):
-        return features.to_frame()
-    if isinstance(features, dict) or hasattr(features, "columns"):
-        names = features if isinstance(features, dict) else features.columns
-        return pd.DataFrame({name: _by_position(features[name]) for name in names})
-    if isinstance(features, np.ma.MaskedArray):
-        return pd.DataFrame(features)
-    array = as_array(features)
-    if array.ndim not in (1, 2):
-        raise ValueError(
-            "features must be a table with a row per sample; got shape "
-            f"{array.shape}. Pass a 2-D array or a DataFrame."
-        )
-    return pd.DataFrame(array, copy=False)
-
-
-def read_layout(features: Any, columns: Any = None) -> Layout:
-    """Choose a table's columns, and tell its numbers from its categories.
-
-    Strings and categorical types are categories. Booleans and integers are numbers.
-    """
-    table = as_table(features)
-    header = _header(table)
-    positions = _chosen(columns, header, table.shape[1])
-    names = [header[each] for each in positions] if header else positions
-    if not positions:
-        raise ValueError("features has no columns to read. Pass at least one.")
-    if header:
-        _positions_of(names, header)
-    kinds = (
-        "f" * table.shape[1]
-        if sparse.issparse(table)
-        else [each.kind for each in table.dtypes]
-    )
-    return Layout(
-        names=names,
-        named=bool(header),
-        positions=positions,
-        width=table.shape[1],
-        categories=[
-            None if kinds[at] in "biuf" else _categories(table.iloc[:, at], name)
-            for at, name in zip(positions, names, strict=True)
-        ],
-    )
-
-
-@singledispatch
-def encode_features(features: Any, layout: Layout) -> Any:
-    """Return the layout's columns as float64: a new array, or CSR for sparse input.
-
-    A category becomes its position in the layout's list, or ``UNSEEN``. A missing value
-    of either kind becomes NaN. Export registers the same for the inputs of its graphs.
-    """
-    table = as_table(features)
-    positions = layout_positions(table, layout)
-    all_numbers = all(each is None for each in layout["categories"])
-    if sparse.issparse(table) and all_numbers:
-        values = table[:, positions].astype(np.float64)
-        values.sum_duplicates()
-        infinite = values.indices[np.isinf(values.data)]
-    else:
-        if sparse.issparse(table):
-            table = pd.DataFrame(table[:, positions].toarray())
-        elif positions != list(range(table.shape[1])):
-            table = table.iloc[:, positions]
-        if all_numbers and all(each.kind in "biuf" for each in set(table.dtypes)):
-            values = table.to_numpy(np.float64, copy=True, na_value=np.nan)
-        else:
-            values = np.empty(table.shape, order="F")
-            for at, (_, column) in enumerate(table.items()):
-                name, categories = layout["names"][at], layout["categories"][at]
-                values[:, at] = _encode_column(column, name, categories)
-        infinite = np.flatnonzero(np.isinf(values).any(axis=0))
-    if len(infinite):
-        raise ValueError(
-            f"Column {layout['names'][infinite[0]]!r} of features has infinite values. "
-            "Clip them, or replace them with NaN."
-        )
-    return values
-
-
-def _by_position(column: Any) -> Any:
-    """Drop a column's index, and keep what its type says about categories."""
-    if isinstance(column, pd.Series):
-        return column.array
-    if str(getattr(column, "dtype", "")).startswith(("Categorical", "Enum")):
-        return pd.Categorical(column.to_list())
-    return column if isinstance(column, list) else np.asarray(column)
-
-
-def _header(table: Any) -> list[Any]:
-    """Return the names of the columns, or nothing if they are merely counted."""
-    names = [] if sparse.issparse(table) else table.columns.tolist()
-    if names == list(range(len(names))):
-        return []
-    return [each if isinstance(each, str | int) else str(each) for each in names]
-
-
-def _chosen(columns: Any, header: list[Any], width: int) -> list[int]:
-    if columns is None:
-        return list(range(width))
-    keys = [columns] if isinstance(columns, str | Integral) else list(columns)
-    positions = []
-    for key in keys:
-        is_number = isinstance(key, Integral) and not isinstance(key, bool)
-        if (is_number or isinstance(key, str)) and key in header:
-            positions.append(header.index(key))
-        elif is_number and -width <= int(key) < width:
-            positions.append(int(key) % width)
-        else:
-            raise ValueError(
-                f"columns holds {key!r}, which is no column of features. Use positions "
-                f"below {width}, or names if features is a DataFrame."
-            )
-    return list(dict.fromkeys(positions))
-
-
 def _positions_of(names: list[Any], header: list[Any]) -> list[int]:
     index = pd.Index(header, dtype=object)
     if missing := pd.Index(names, dtype=object).difference(index, sort=False).tolist():
@@ -177,9 +57,9 @@ def _positions_of(names: list[Any], header: list[Any]) -> list[int]:
     return positions.tolist()
 
 
-def layout_positions(table: Any, layout: Layout) -> list[int]:
+def layout_positions(table: Table, layout: Layout) -> list[int]:
     """Find the layout's columns: by name if both tables have names."""
-    header, width = _header(table), table.shape[1]
+    header, width = table.names, table.width
     if header and layout["named"]:
         positions = _positions_of(layout["names"], header)
         # Only where columns were chosen may the others come and go.
@@ -204,65 +84,123 @@ def _kind(values: Any) -> str:
     return "number" if kind in NUMERIC_KINDS else kind
 
 
-def _categories(column: pd.Series, name: Hashable) -> list[Any] | None:
-    """Return the categories that occur in a column, or None if it holds numbers."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return _levels(column.cat.remove_unused_categories().cat.categories)
-    if (kind := _kind(column)) in ("number", "empty"):
-        return None
-    if kind != "string":
+def read_layout(features: Any, columns: Any = None) -> Layout:
+    """Choose a table's columns, and tell its numbers from its categories.
+
+    Strings and categorical types are categories. Booleans and integers are numbers.
+    """
+    table = Table(features)
+    if not table.width:
+        raise ValueError("features has no columns to read. Pass at least one.")
+    every = list(range(table.width))
+    positions = every if columns is None else table.positions(columns, "columns")
+    names, is_number = list(map(table.name, positions)), table.typed_as_numbers()
+    if table.names:
+        _positions_of(names, table.names)
+    return Layout(
+        names=names,
+        named=bool(table.names),
+        positions=positions,
+        width=table.width,
+        categories=[
+            None if is_number[at] else _categories(table.column(at), name)
+            for at, name in zip(positions, names, strict=True)
+        ],
+    )
+
+
+@singledispatch
+def encode_features(features: Any, layout: Layout) -> Any:
+    """Return the layout's columns as float64: a new array, or CSR for sparse input.
+
+    A category becomes its position in the layout's list, or ``UNSEEN``. A missing value
+    of either kind becomes NaN. Export registers the same for the inputs of its graphs.
+    """
+    table = Table(features)
+    positions, is_number = layout_positions(table, layout), table.typed_as_numbers()
+    if all(is_number[at] for at in positions) and not any(layout["categories"]):
+        values = table.numbers(positions)
+    else:
+        values = np.empty((table.n_rows, len(positions)), order="F")
+        for n, at in enumerate(positions):
+            name, categories = layout["names"][n], layout["categories"][n]
+            values[:, n] = _encode_column(table.column(at), name, categories)
+    infinite = (
+        values.indices[np.isinf(values.data)]
+        if sparse.issparse(values)
+        else np.flatnonzero(np.isinf(values).any(axis=0))
+    )
+    if len(infinite):
         raise ValueError(
-            f"Column {name!r} of features holds {kind} values, which are neither all "
-            "numbers nor all strings. Convert it to numbers or to categories, "
-            f"{LEAVE_OUT}."
+            f"Column {layout['names'][infinite[0]]!r} of features has infinite values. "
+            "Clip them, or replace them with NaN."
         )
-    strings = sorted(map(str, column.dropna().unique()))
+    return values
+
+
+def _categories(column: pd.Series, name: Any) -> list[Any] | None:
+    """Return the categories that occur in a column, or None if it holds numbers."""
+    where = f"Column {name!r} of features"
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        if (kind := _kind(column)) in ("number", "empty"):
+            return None
+        if kind in ("string", "mixed", "mixed-integer"):
+            _refuse_numbers_as_text(column, where)
+        if kind != "string":
+            raise ValueError(
+                f"{where} holds {kind} values, which are neither all numbers nor all "
+                f"strings. Convert it to numbers or to categories, {LEAVE_OUT}."
+            )
+        _refuse_free_text(column, where)
+    values = pd.Index(factorize(column, where)[0])
+    # Intervals and dates are kept as their text, which any format can save.
+    return sorted(values.tolist() if _kind(values) == "number" else map(str, values))
+
+
+def _refuse_numbers_as_text(column: pd.Series, where: str) -> None:
+    values = column.dropna().astype(str).unique().tolist()
+    others = [each for each in values if not NUMBER.fullmatch(each)]
+    if len(others) < len(values) / 2:
+        unread = pd.isna(pd.to_numeric(pd.Series(values), errors="coerce"))
+        raise ValueError(
+            f"{where} holds numbers as text, such as {values[unread.argmax()]!r}. "
+            "Convert it with pandas.to_numeric, or with read_csv's na_values, decimal "
+            f"and thousands; declare codes with astype('category'); {LEAVE_OUT}."
+        )
+
+
+def _refuse_free_text(column: pd.Series, where: str) -> None:
+    strings = column.dropna().unique()
     if len(strings) > FEW_STRINGS and (
         len(strings) > OWN_STRING_SHARE * column.count()
         or np.median([len(each.split()) for each in strings]) >= SENTENCE_WORDS
     ):
         raise ValueError(
-            f"Column {name!r} of features looks like raw text or an identifier: it has "
+            f"{where} looks like raw text or an identifier: it has "
             f"{len(strings):,} distinct strings in {len(column):,} rows. Turn it into "
             "numbers first (TfidfVectorizer), declare categories with "
             f"astype('category'), {LEAVE_OUT}."
         )
-    return strings
 
 
-def _plain(categories: pd.Index) -> list[Any]:
-    """Return numbers and strings as they are, and intervals or dates as their text."""
-    numeric = _kind(categories) == "number"
-    return categories.tolist() if numeric else [str(each) for each in categories]
-
-
-def _levels(categories: pd.Index) -> list[Any]:
-    return sorted(set(_plain(categories)))
-
-
-def _encode_column(
-    column: pd.Series, name: Hashable, categories: list[Any] | None
-) -> Array:
+def _encode_column(column: pd.Series, name: Any, categories: list[Any] | None) -> Array:
+    where = f"Column {name!r} of features"
     if categories is None:
-        if column.dtype.kind not in "biuf":
-            column = column.astype(object)
-            if (kind := _kind(column)) not in ("number", "empty"):
-                raise ValueError(
-                    f"Column {name!r} of features holds {kind} values, and held "
-                    "numbers in fit. Convert it with pandas.to_numeric, or fit again."
-                )
-        return column.to_numpy(np.float64, na_value=np.nan)
+        return as_numbers(column, where, "and held numbers in fit")
     codes, found = pd.factorize(column)
-    found = _plain(pd.Index(list(found)))
-    if (
-        found
-        and categories
-        and isinstance(found[0], str) != isinstance(categories[0], str)
-    ):
-        raise ValueError(
-            f"Column {name!r} of features holds values such as {found[0]!r}, and held "
-            f"categories such as {categories[0]!r} in fit. Pass it in the same form, "
-            "or fit again."
-        )
-    known = {each: code for code, each in enumerate(categories)}
-    return np.array([*(known.get(each, UNSEEN) for each in found), np.nan])[codes]
+    return np.append(Vocabulary(categories, where).find(found), np.nan)[codes]
+
+
+def as_numbers(column: pd.Series, where: str, why: str) -> Array:
+    """Return a column in float64, with NaN for missing values; text is refused."""
+    if column.dtype.kind not in "biuf":
+        column = column.astype(object)
+        if (kind := _kind(column)) not in ("number", "empty"):
+            values = column.dropna()
+            unread = pd.to_numeric(values.astype(str), errors="coerce").isna()
+            raise ValueError(
+                f"{where} holds {kind} values such as "
+                f"{values.iloc[unread.argmax()]!r}, {why}. Convert it with "
+                "pandas.to_numeric."
+            )
+    return column.to_numpy(np.float64, na_value=np.nan)

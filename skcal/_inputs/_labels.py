@@ -9,8 +9,8 @@ from sklearn.utils import column_or_1d
 
 from .._arrays import Array
 from ._containers import as_array
-from ._spellings import stray_spelling, warn_of_spellings
 from ._text import listed
+from ._vocabulary import UNSEEN, Vocabulary, refuse_two_spellings
 from ._warnings import warn
 
 SOFT_LABELS = (
@@ -121,6 +121,7 @@ def _advice_on_ignored(labels: Array, n_columns: int) -> str:
 
 
 def default_classes(seen: Array, n_columns: int, argument: str) -> Array:
+    refuse_two_spellings("the labels", seen, f"Or list the classes in {argument}=.")
     ignored = _advice_on_ignored(seen, n_columns)
     if len(seen) == n_columns:
         if ignored:
@@ -128,7 +129,6 @@ def default_classes(seen: Array, n_columns: int, argument: str) -> Array:
                 f"The columns are read as the classes {listed(seen)}. {ignored} If it "
                 f"is a class, pass {argument}= with the label of each column."
             )
-        warn_of_spellings("the labels", seen)
         return seen
     if seen.dtype == bool and n_columns == 2:
         return np.array([False, True])
@@ -140,20 +140,18 @@ def default_classes(seen: Array, n_columns: int, argument: str) -> Array:
         if len(seen) > n_columns
         else "it is not clear which label each column belongs to"
     )
-    hint = ignored or stray_spelling(seen)
     raise ValueError(
         f"The scores cover {n_columns} classes and the labels {len(seen)} class(es), "
         f"{listed(seen)}, so {problem}. Give every class a column, and pass "
-        f"{argument}= with the label of each column. {hint}".strip()
+        f"{argument}= with the label of each column. {ignored}".strip()
     )
 
 
 def encode_labels(labels: Array, classes: Array, argument: str = "classes") -> Array:
     """Return the column of each label."""
     codes, seen = pd.factorize(labels)
-    column = {label: index for index, label in enumerate(classes.tolist())}
-    unknown = [label for label in seen.tolist() if label not in column]
-    if unknown:
+    columns = Vocabulary(classes.tolist(), "y").find(seen.tolist(), any_form=True)
+    if len(unknown := seen[columns == UNSEEN]):
         numbered = np.array_equal(classes, np.arange(len(classes)))
         ignored = numbered and _advice_on_ignored(np.sort(seen), len(classes))
         raise ValueError(
@@ -161,4 +159,4 @@ def encode_labels(labels: Array, classes: Array, argument: str = "classes") -> A
             f"{listed(classes)}. "
             + (ignored or f"Spell the labels as in {argument}, or drop those rows.")
         )
-    return np.array([column[label] for label in seen.tolist()], dtype=np.intp)[codes]
+    return columns[codes]

@@ -1,6 +1,5 @@
 """Rows that may each have several labels, and a score for every label."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ from scipy import sparse
 
 from .._arrays import Array, row_blocks, to_numpy
 from ._parameters import check_option
-from ._rows import Rows, check_rows
 from ._score_checks import ENTRY_TOLERANCE, INPUT_TYPES, as_matrix
 
 
@@ -18,22 +16,13 @@ def is_multilabel(y: Any) -> bool:
         shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
         if len(shape) != 2 or shape[1] < 2:
             return False
-        return bool((_check_label_matrix(y, "y").sum(axis=1) != 1).any())
+        return bool((check_label_matrix(y, "y").sum(axis=1) != 1).any())
     except ValueError:
         return False
 
 
-def check_label_rows(
-    n_rows: int, y: Any, sample_weight: Any, *, y_name: str = "y", **metadata: Any
-) -> Rows:
-    """Check rows as ``check_rows`` does, for a ``y`` with a 0/1 column per label."""
-    matrix = _check_label_matrix(y, y_name).view(np.int8)
-    stand_in = np.zeros(len(matrix))
-    rows = check_rows(n_rows, stand_in, sample_weight, y_name=y_name, **metadata)
-    return replace(rows, y=matrix)
-
-
-def _check_label_matrix(y: Any, name: str) -> Array:
+def check_label_matrix(y: Any, name: str) -> Array:
+    """Return a row per sample and a column per label, of 0 and 1."""
     mend = (
         f"A multilabel {name} needs a row per sample and a column per label, of 0 and 1"
     )
@@ -57,7 +46,9 @@ def _check_label_matrix(y: Any, name: str) -> Array:
         found = "a masked entry" if np.ma.is_masked(y) else values[other][0]
         raise ValueError(f"{mend}; it holds {found}. Drop or fill unknown labels.")
     # As bytes, the dense matrix is a fraction of the scores that go with it.
-    return (y.tocsr() == 1).toarray() if sparse.issparse(y) else positive
+    return ((y.tocsr() == 1).toarray() if sparse.issparse(y) else positive).view(
+        np.int8
+    )
 
 
 def check_label_scores(X: Any, input_type: str, name: str = "X") -> Array:

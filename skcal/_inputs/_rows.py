@@ -2,53 +2,64 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from .._arrays import Array
-from ._containers import check_length, count_rows, index_rows
-from ._features import as_table
+from ._containers import check_length, check_same_order, count_rows, index_rows
 from ._labels import check_labels
-from ._parameters import check_option
-from ._populations import check_groups, read_groups
-from ._spellings import warn_of_spellings
-from ._weights import WEIGHT_TYPES, check_weights, design_effect
+from ._multilabel import check_label_matrix
+from ._populations import check_populations, read_membership
+from ._table import Table
+from ._weights import check_weights
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rows:
     """Some of the caller's ``n_input_rows``: those at ``positions``.
 
-    ``table`` and ``arguments`` stay as the caller passed them, since they may be large;
-    ``features`` and ``fit_arguments`` are these rows' part of them. ``weighted`` tells
-    whether the weights are more than a default of ones.
+    A model reads ``X``, and a map or an audit reads ``features``. Both may be large, so
+    they stay as the caller passed them until these rows' part is asked for.
+
+    ``unit_weight`` is what one observation in each row weighs, so that a row stands for
+    ``weight / unit_weight`` of them. ``weighted`` tells whether the weights are more
+    than a default of ones. ``groups`` and ``sensitive_features`` are the keywords to
+    hand on, and ``clusters`` and ``populations`` what they mean. ``shared`` lets maps
+    and audits of the same rows reuse each other's work; a changed copy starts afresh.
     """
 
     y: Array
     weight: Array
+    unit_weight: Array
     positions: Array
     n_input_rows: int
     groups: Array | None = None
     sensitive_features: Array | None = None
     weighted: bool = False
-    weight_type: str = "auto"
-    table: Any = None
+    whole_X: Any = None
+    whole_features: Any = None
     arguments: dict[str, Any] = field(default_factory=dict)
+    shared: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.y)
 
     @property
     def size(self) -> float:
-        """The sample size that enters penalties, smoothing and noise levels."""
+        """The total weight; in a map's fit, the effective sample size."""
         return float(self.weight.sum())
 
     @cached_property
+    def X(self) -> Any:
+        """What a model reads of these rows, in the caller's container, or None."""
+        return self._part_of(self.whole_X)
+
+    @cached_property
     def features(self) -> Any:
-        """The rows' own columns, in the caller's container, or None."""
-        return None if self.table is None else self._part_of(self.table)
+        """What a map or an audit reads of them, in the caller's container, or None."""
+        return self._part_of(self.whole_features)
 
     @property
     def fit_arguments(self) -> dict[str, Any]:
@@ -66,21 +77,28 @@ class Rows:
 
     @cached_property
     def clusters(self) -> Array | None:
-        """The number of each row's group, from 0 in order of appearance, or None."""
+        """The number of each row's cluster, from 0 in order of appearance, or None."""
         return None if self.groups is None else pd.factorize(self.groups)[0]
 
     @property
     def is_clustered(self) -> bool:
-        """Whether there are groups to keep apart, and rows that share one."""
+        """Whether there are clusters to keep apart, and rows that share one."""
         return self.clusters is not None and 0 < self.clusters.max() < len(self) - 1
 
     def populations(self) -> tuple[Array, Array]:
         """Return the sorted ``sensitive_features`` and each row's place among them."""
-        return read_groups(self.sensitive_features, len(self))
+        return read_membership(self.sensitive_features, len(self))
 
     def take(self, rows: Array | slice) -> Self:
         """Select rows by slice, mask or position."""
-        names = "y", "weight", "positions", "groups", "sensitive_features"
+        names = (
+            "y",
+            "weight",
+            "unit_weight",
+            "positions",
+            "groups",
+            "sensitive_features",
+        )
         parts = {n: v[rows] for n in names if (v := getattr(self, n)) is not None}
         return replace(self, **parts)
 
@@ -92,85 +110,105 @@ class Rows:
         """Drop the rows of zero weight."""
         return self if self.weight.all() else self.take(self.weight > 0)
 
-    def with_features(self, table: Any) -> Self:
-        """Make these all the rows of another table."""
-        positions, arguments = np.arange(len(self)), self.fit_arguments
+    def with_X(self, X: Any) -> Self:
+        """Make these all the rows of another ``X``."""
         return replace(
             self,
-            table=table,
-            positions=positions,
+            whole_X=X,
+            whole_features=self.features,
+            positions=np.arange(len(self)),
             n_input_rows=len(self),
-            arguments=arguments,
+            arguments=self.fit_arguments,
         )
 
-    def evidence(self, *measures: tuple[Array, Array]) -> Array:
-        """Return the weights, scaled to add up to the effective sample size.
-
-        Each measure is a value and a level per row, for ``design_effect``.
-        """
-        weight = self.weight
-        if self.weight_type == "sampling":
-            weight = weight * (weight.sum() / (weight @ weight))
-        if self.clusters is None or not self.clusters.any():
-            return weight
-        return weight / max(design_effect(*m, weight, self.clusters) for m in measures)
-
     def _part_of(self, whole: Any) -> Any:
-        if np.array_equal(self.positions, np.arange(self.n_input_rows)):
+        if whole is None or np.array_equal(
+            self.positions, np.arange(self.n_input_rows)
+        ):
             return whole
         return index_rows(whole, self.positions)
 
 
+class NewRows(NamedTuple):
+    """Rows to predict for, as the caller passed them."""
+
+    X: Any
+    sensitive_features: Any = None
+    features: Any = None
+
+
 def check_rows(
-    n_rows: int,
+    X: Any,
     y: Any,
     sample_weight: Any = None,
     *,
     groups: Any = None,
     sensitive_features: Any = None,
     features: Any = None,
-    weight_type: str = "auto",
-    y_name: str = "y",
-    names_classes: bool = True,
+    names: tuple[str, str] = ("X", "y"),
+    multilabel: bool = False,
 ) -> Rows:
-    """Check what the caller says of each row. Rows of zero weight are still there.
+    """Check what the caller says of each row of ``X``.
 
-    ``names_classes`` says that each distinct label will become a class.
+    Rows of zero weight are still there, and each row is one observation until the
+    weights are read. A ``multilabel`` ``y`` has a column of 0 and 1 for each label.
     """
-    labels = check_labels(y, y_name)
+    n_rows, (X_name, y_name) = count_rows(X), names
+    labels = (check_label_matrix if multilabel else check_labels)(y, y_name)
     check_length(y_name, len(labels), n_rows)
     if not n_rows:
         raise ValueError(
             "X and y are empty: 0 samples. Pass at least one row per class."
         )
-    if names_classes and labels.dtype.kind in "OUT":
-        warn_of_spellings(y_name, pd.unique(labels))
     weight = check_weights(sample_weight, n_rows)
+    check_same_order(
+        **{X_name: X, y_name: y},
+        sample_weight=sample_weight,
+        groups=groups,
+        sensitive_features=sensitive_features,
+        features=features,
+    )
     if groups is not None:
-        names, codes = read_groups(groups, n_rows, "groups")
-        warn_of_spellings("groups", names)
-        groups = names[codes]
+        values, codes = read_membership(groups, n_rows, "groups")
+        groups = values[codes]
     if sensitive_features is not None:
-        names, codes = check_groups(sensitive_features, n_rows, weight > 0)
-        warn_of_spellings("sensitive_features", names)
-        sensitive_features = names[codes]
+        values, codes = check_populations(sensitive_features, n_rows, weight > 0)
+        sensitive_features = values[codes]
     return Rows(
         y=labels,
         weight=weight,
+        unit_weight=weight,
         positions=np.arange(n_rows),
         n_input_rows=n_rows,
         groups=groups,
         sensitive_features=sensitive_features,
         weighted=sample_weight is not None,
-        weight_type=check_option("weight_type", weight_type, WEIGHT_TYPES),
-        table=check_features(features, n_rows),
+        whole_X=X,
+        whole_features=check_features(features, X),
     )
 
 
-def check_features(features: Any, n_rows: int) -> Any:
-    """Require a row of features for each row of scores, if there are any."""
+def check_features(features: Any, X: Any) -> Any:
+    """Require a row of features for each row of ``X``, if there are any."""
+    if features is None:
+        return None
     if isinstance(features, dict):
-        features = as_table(features)
-    if features is not None:
-        check_length("features", count_rows(features), n_rows)
+        check_same_order(X=X, **{f"features[{k!r}]": v for k, v in features.items()})
+        table = Table(features)
+        features = pd.DataFrame(
+            {table.name(at): table.column(at) for at in range(table.width)}
+        )
+        if isinstance(X, pd.DataFrame | pd.Series) and len(X) == len(features):
+            # Its new index must not seem to contradict that of X.
+            features.index = X.index
+    else:
+        check_same_order(X=X, features=features)
+    check_length("features", count_rows(features), count_rows(X))
     return features
+
+
+def check_new_rows(X: Any, sensitive_features: Any, features: Any) -> NewRows:
+    """Require that what comes with ``X`` is about the same rows."""
+    if sensitive_features is not None:
+        check_same_order(X=X, sensitive_features=sensitive_features)
+    return NewRows(X, sensitive_features, check_features(features, X))

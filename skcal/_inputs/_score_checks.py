@@ -27,6 +27,7 @@ UNDERFLOW = -745.0
 INPUT_TYPES = ("proba", "logits")
 FLOATS = (np.float64, np.float32, np.float16)
 PER_TOKEN = "For scores per token or pixel, use skcal.preprocessing.flatten_outputs."
+STACK_ROWS = f"Stack rows of equal length with numpy.stack. {PER_TOKEN}"
 
 
 def check_scores(X: Any, input_type: str = "proba", *, name: str = "X") -> Scores:
@@ -86,21 +87,21 @@ def as_floats(X: Any, name: str) -> Array:
         raise TypeError(f"{name} is sparse, and must be dense. Use .toarray().")
     try:
         values = np.asarray(X)
-        if values.dtype.kind in "cMm":
-            kind = "Complex" if values.dtype.kind == "c" else "Date or time"
-            raise ValueError(f"{kind} data not supported: {name} must hold numbers.")
-        if values.dtype == object:
-            values = np.where(pd.isna(values), np.nan, values)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of unequal length. {STACK_ROWS}") from error
+    if values.dtype.kind in "cMm":
+        kind = "Complex" if values.dtype.kind == "c" else "Date or time"
+        raise ValueError(f"{kind} data not supported: {name} must hold numbers.")
+    if values.dtype == object:
+        values = np.where(pd.isna(values), np.nan, values)
+    try:
         return values if values.dtype in FLOATS else values.astype(np.float64)
     except ValueError as error:
-        if "with a sequence" in str(error):
-            mend = f"Stack rows of equal length with numpy.stack. {PER_TOKEN}"
-        elif "%" in str(error):
+        mend = "Leave out columns of text, and write numbers with a decimal point."
+        if np.ndim(values.flat[0]):
+            mend = STACK_ROWS
+        elif any("%" in str(each) for each in values.flat[:1000]):
             mend = "These are percentages as text: remove the sign and divide by 100."
-        elif "string to float" in str(error):
-            mend = "Leave out columns of text, and write numbers with a decimal point."
-        else:
-            raise
         raise ValueError(f"{name} must hold numbers, but {error}. {mend}") from error
 
 

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array
-from .._inputs import check_classes, listed, warn
+from .._inputs import check_classes, column_names, listed, warn
 
 NEGATIONS = {"No", "Non", "Not"}
 
 
 def check_column_names(scores: Any, classes: Array, argument: str = "classes") -> None:
     """Refuse a frame or series in which a column is named after another's class."""
-    names = list(getattr(scores, "columns", [getattr(scores, "name", None)]))
+    names = column_names(scores, of_series=True)
     # pandas numbers unnamed columns 0, 1, ..., which says nothing about labels.
-    if names in ([None], list(range(len(names)))):
+    if names == list(range(len(names))):
         return
-    column_of = {_spelling(label): i for i, label in enumerate(classes.tolist())}
-    spellings = [_spelling(name) for name in names]
+    column_of = {_name_key(label): i for i, label in enumerate(classes.tolist())}
+    spellings = [_name_key(name) for name in names]
     if spellings == list(range(len(names))) and set(spellings) != set(column_of):
         return
     # A lone column is the second class.
@@ -43,7 +43,7 @@ def check_column_names(scores: Any, classes: Array, argument: str = "classes") -
     warn(message)
 
 
-def _spelling(label: Any) -> Any:
+def _name_key(label: Any) -> Any:
     """Return a key under which 1, 1.0, True and "1" are the same name."""
     try:
         return float(label)
@@ -55,7 +55,7 @@ def _words(name: Any) -> tuple[Any, ...]:
     """Cut a name such as "probYes", "p_-1" or "P(not fraud)" into words and numbers."""
     text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()
     words = re.findall(r"(?:(?<![^\W_])-)?\d+(?:\.\d+)?|[^\W\d_]+", text)
-    return tuple(_spelling(word.capitalize()) for word in words)
+    return tuple(_name_key(word.capitalize()) for word in words)
 
 
 def mentioned_columns(names: list[Any], classes: Array) -> list[int | None]:
@@ -90,11 +90,11 @@ def label_names(
             "Give both a column per label."
         )
     if declared is None:
-        declared = getattr(y, "columns", np.arange(n_labels))
+        declared = column_names(y) or np.arange(n_labels)
     names = check_classes(declared, n_labels, argument)
     place = {label: at for at, label in enumerate(names.tolist())}
     for table in (y, scores):
-        own = list(getattr(table, "columns", []))
+        own = column_names(table)
         moved = [label for at, label in enumerate(own) if place.get(label, at) != at]
         if not moved and len(own) == n_labels and not place.keys() >= {*own}:
             mentioned = enumerate(mentioned_columns(own, names))

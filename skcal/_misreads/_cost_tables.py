@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Array
-from .._inputs import warn
+from .._inputs import column_names, warn
 
 TRUTH = re.compile(
     r"(true|actual|observed|real)([ _.-]?(class|label|outcome|state))?"
@@ -19,7 +19,7 @@ ACTION = re.compile(r"actions?|decisions?|(y_)?pred(icted|iction)?.*", re.IGNORE
 
 def check_layout(name: str, table: Any, classes: Array) -> None:
     """Refuse or warn of a frame that holds its labels as a column, or is transposed."""
-    if not hasattr(table, "columns"):
+    if not (headers := column_names(table)):
         return
     index = getattr(table, "index", pd.RangeIndex(len(table)))
     if ACTION.fullmatch(str(index.name)):
@@ -29,7 +29,6 @@ def check_layout(name: str, table: Any, classes: Array) -> None:
         )
     if index.name is not None or index.tolist() != list(range(len(classes))):
         return
-    headers = list(table.columns)
     if headers != index.tolist() and set(headers) == set(classes.tolist()):
         if set(headers) != set(index):
             warn(

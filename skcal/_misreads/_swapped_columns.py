@@ -1,10 +1,10 @@
-"""Valid samples that were probably meant otherwise: swapped columns, survey weights."""
+"""Columns of scores that are in another order than their classes."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .._arrays import Array, Scores
-from .._inputs import Rows, Sample, listed, warn
+from .._arrays import Array
+from .._inputs import Sample, listed, warn
 
 # The check looks at this many rows, so that its cost does not grow with the sample.
 PROBED_ROWS = 1000
@@ -13,42 +13,6 @@ MOST_PROBED_CLASSES = 30
 SEED = 482_613_907
 # Unrelated scores pass this many standard errors a few times in a million.
 SURE = 4.5
-# By how much weights may overstate Kish's sample size before the reading matters.
-SLACK_OF_FRACTIONS, SLACK_OF_WHOLE_NUMBERS = 6, 20
-
-
-def warn_of_sampling_weights(rows: Rows, scores: Scores | None = None) -> None:
-    """Warn where weights that are hardly counts would claim a far larger sample."""
-    if rows.weight_type != "auto" or not rows.weighted:
-        return
-    kish = rows.size**2 / (rows.weight @ rows.weight)
-    if rows.size <= SLACK_OF_FRACTIONS * kish:
-        return
-    if (rows.weight == rows.weight.round()).all() and (
-        rows.size <= SLACK_OF_WHOLE_NUMBERS * kish
-        or scores is None
-        or _is_table_of_counts(rows, scores)
-    ):
-        return
-    warn(
-        "sample_weight is read as counts of repeated rows, which makes the sample "
-        "look far larger than its rows are worth, so the fit may follow noise. For "
-        "survey weights, amounts or downsampling, set weight_type='sampling'; for "
-        "true counts, weight_type='counts'."
-    )
-
-
-def _is_table_of_counts(rows: Rows, scores: Scores) -> bool:
-    """Tell whether scores come about once with each of several labels."""
-    mixer = np.sqrt(np.arange(scores.n_classes))
-    keys = [(scores.proba(block) @ mixer).round(12) for block in scores.blocks()]
-    score = np.unique(np.concatenate(keys), return_inverse=True)[1]
-    cells, repeats = np.unique(score * scores.n_classes + rows.y, return_counts=True)
-    n_labels = np.bincount(cells // scores.n_classes)
-    mixed = np.average(n_labels[score] > 1, weights=rows.weight)
-    # A table that is also split by group repeats every cell about as often.
-    tabular = repeats.mean() <= 2 or repeats.max() <= 2 * repeats.min()
-    return bool(mixed >= 0.25 and tabular)
 
 
 def warn_of_swapped_columns(sample: Sample, argument: str) -> None:

@@ -1,42 +1,40 @@
 """Other people's estimators: unwrapping, fitting, scoring and folds."""
 
-from ._fitting import fit_model
+from ._fitting import fit_calibrator, fit_model, weight_keyword
 from ._folds import split_rows
 from ._held_out import HeldOutScores
-from ._label_scores import declared_names, label_scores
-from ._map_folds import feature_keys, share_rows, shuffled
+from ._label_scores import declared_names
+from ._map_folds import share_rows, shuffled
+from ._mirroring import mirror_input, mirror_tags
 from ._scores import (
-    align_columns,
     check_model,
     class_columns,
-    class_scores,
     classes_of,
-    mirror_input,
-    mirror_tags,
     model_input,
-    model_scores,
-    renormalised,
     response_method_of,
+    scores_of,
 )
+from ._unwrapping import features_or_X, reads_scores, unwrap, uses_features
 
 __all__ = [
     "HeldOutScores",
-    "align_columns",
     "check_model",
     "class_columns",
-    "class_scores",
     "classes_of",
     "declared_names",
-    "feature_keys",
+    "features_or_X",
+    "fit_calibrator",
     "fit_model",
-    "label_scores",
     "mirror_input",
     "mirror_tags",
     "model_input",
-    "model_scores",
-    "renormalised",
+    "reads_scores",
     "response_method_of",
+    "scores_of",
     "share_rows",
     "shuffled",
     "split_rows",
+    "unwrap",
+    "uses_features",
+    "weight_keyword",
 ]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._arrays import Array
-from .._estimator import wants_groups
-from .._inputs import Rows, check_integer, rows_by_group, warn
+from .._inputs import Rows, check_integer, rows_by_code, warn
 from .._misreads import Split, typical_splits
 
 
@@ -52,7 +52,9 @@ def run_splitter(
     params = replace(seen, arguments=params).fit_arguments
     if rows.groups is not None and wants_groups(cv):
         params.setdefault("groups", seen.groups)
-    X = seen.y[:, None] if seen.table is None else seen.features
+    X = next(
+        (each for each in (seen.X, seen.features) if each is not None), seen.y[:, None]
+    )
     try:
         splitter = check_cv(cv)
         pairs = [(place[a], place[b]) for a, b in splitter.split(X, seen.y, **params)]
@@ -65,7 +67,7 @@ def run_splitter(
 
 
 def _stratified(rows: Rows, n_folds: int, shuffle: bool) -> list[Split]:
-    """Make stratified folds that always train on a class of one row or group."""
+    """Make stratified folds that always train on a class of one row or cluster."""
     codes = pd.factorize(rows.y)[0]
     if rows.is_clustered:
         assert rows.clusters is not None
@@ -86,7 +88,7 @@ def _stratified(rows: Rows, n_folds: int, shuffle: bool) -> list[Split]:
     # These are StratifiedKFold's folds, without its warnings about small classes.
     dealt = np.arange(len(rest)) % min(n_folds, counts.max())
     generator, start = np.random.RandomState(0), 0
-    for places in rows_by_group(codes[rest]):
+    for places in rows_by_code(codes[rest]):
         numbers = np.sort(dealt[start : (start := start + len(places))])
         fold[rest[places]] = generator.permutation(numbers) if shuffle else numbers
     return _splits_of(fold)
@@ -119,10 +121,17 @@ def _splits_of(fold: Array) -> list[Split]:
 
 
 def fold_of_clusters(rows: Rows, n_folds: int, strata: Array | None = None) -> Array:
-    """Deal whole groups in turn, in order of their rarest class and then their size."""
+    """Deal whole clusters in turn, by their rarest class and then by their size."""
     assert rows.clusters is not None
     kind = pd.factorize(rows.y if strata is None else strata)[0]
     rarity = np.bincount(kind, rows.weight).argsort(kind="stable").argsort()[kind]
     rarest = pd.Series(rarity).groupby(rows.clusters).min().to_numpy()
     order = np.lexsort((-np.bincount(rows.clusters, rows.weight), rarest))
     return (order.argsort() % n_folds)[rows.clusters]
+
+
+def wants_groups(cv: Any) -> bool:
+    """Tell whether ``cv`` is a splitter that does not say that it ignores groups."""
+    if not hasattr(cv, "get_metadata_routing"):
+        return hasattr(cv, "split")
+    return get_routing_for_object(cv).split.requests.get("groups", False) is not False

@@ -7,22 +7,22 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from .._arrays import Array
-from .._estimator import fit_calibrator, run_parallel
+from .._arrays import Array, to_numpy
+from .._estimator import run_parallel
 from .._inputs import Rows, check_label_scores, check_scores, encode_labels, listed
 from .._misreads import CV_MEND, Split, leaks_labels, rebalanced
-from ._fitting import fit_model
-from ._label_scores import label_method, label_scores
+from ._fitting import fit_calibrator, fit_model
 from ._scores import (
     align_columns,
     check_model,
     check_model_scores,
-    class_scores,
     classes_of,
-    model_input,
+    label_method,
     refuse_one_vs_one,
     response_method_of,
+    scores_of,
 )
+from ._unwrapping import features_or_X
 
 
 class HeldOutScores(NamedTuple):
@@ -46,30 +46,30 @@ class HeldOutScores(NamedTuple):
         """
         return np.unique(self.rows.positions, return_index=True)[1]
 
-    def fit_calibrator(self, calibrator: Any, entries: Array) -> Any:
+    def for_maps(self, model: Any) -> "HeldOutScores":
+        """Return the same scores with the features that a map after ``model`` reads."""
+        features = features_or_X(model, self.rows.whole_X, self.rows.whole_features)
+        rows = replace(self.rows, whole_X=None, whole_features=features, arguments={})
+        return self._replace(rows=rows)
+
+    def fit_calibrator(self, calibrator: Any, entries: Array, weight_type: str) -> Any:
         """Fit a copy of a calibrator to some of the scores."""
         rows = self.rows.take(entries)
         return fit_calibrator(
-            calibrator, self.scores[entries], rows, self.input_type, self.classes
+            calibrator,
+            self.scores[entries],
+            rows,
+            self.input_type,
+            self.classes,
+            weight_type,
         )
 
     @classmethod
     def of_frozen(cls, model: Any, rows: Rows, method: str) -> "HeldOutScores":
         """Score all rows with a model that was fitted elsewhere."""
-        if rows.y.ndim == 2:
-            method = label_method(model, method)
-            scores = _label_scores_of(model, rows.features, method, rows)
-            return cls(scores, rows, np.arange(rows.y.shape[1]), method)
-        classes, method = classes_of(model), response_method_of(model, method)
-        scores = class_scores(
-            model,
-            rows.features,
-            method,
-            classes,
-            sensitive_features=rows.sensitive_features,
-            features=rows.fit_arguments.get("features"),
-        )
-        _check_scores_of(model, scores, method, rows)
+        multilabel = rows.y.ndim == 2
+        classes = np.arange(rows.y.shape[1]) if multilabel else classes_of(model)
+        scores, method = _checked_scores(model, rows, method, classes)
         return cls(scores, rows, classes, method)
 
     @classmethod
@@ -122,39 +122,26 @@ def _score_fold(
 ) -> tuple[Array, str, Any]:
     """Return a fold's held-out scores, their method, and its model if that is kept."""
     train, test = map(rows.take, split)
-    if rows.y.ndim == 2:
-        fitted = fit_model(clone(model), train)
-        X, method = model_input(model, test, train), label_method(fitted, method)
-        scores = _label_scores_of(fitted, X, method, test)
-        return scores, method, fitted if keep_model else None
-    seen = classes[np.isin(classes, pd.unique(train.y))]
     where = f"In fold {number} of cv, with {len(train):,} training rows"
+    seen = (
+        classes if rows.y.ndim == 2 else classes[np.isin(classes, pd.unique(train.y))]
+    )
     try:
         fitted, columns = fit_model(clone(model), train), classes
     except ValueError as error:
         if len(seen) == len(classes):
             error.add_note(f"{where}.")
             raise
-        # XGBoost takes only the labels 0, 1, ... without a gap.
-        if keep_model or "Invalid classes" not in str(error):
+        fitted = None if keep_model else _fit_renumbered(model, train, seen)
+        if fitted is None:
             absent = listed(np.setdiff1d(classes, seen))
             raise ValueError(
                 f"{where} but none of the classes {absent}, the estimator failed: "
                 f"{error} {CV_MEND}"
             ) from error
-        renumbered = replace(train, y=encode_labels(train.y, seen))
-        fitted, columns = fit_model(clone(model), renumbered), np.arange(len(seen))
-    X, method = model_input(model, test, train), response_method_of(fitted, method)
+        columns = np.arange(len(seen))
     try:
-        scores = class_scores(
-            fitted,
-            X,
-            method,
-            columns,
-            sensitive_features=test.sensitive_features,
-            features=test.fit_arguments.get("features"),
-        )
-        _check_scores_of(fitted, scores, method, train, train)
+        scores, method = _checked_scores(fitted, test, method, columns, train)
     except ValueError as error:
         raise ValueError(f"{where}, the estimator's scores fail. {error}") from error
     if columns is not classes:
@@ -163,8 +150,34 @@ def _score_fold(
     return scores, method, fitted if keep_model else None
 
 
-def _label_scores_of(model: Any, X: Any, method: str, rows: Rows) -> Array:
-    scores = label_scores(model, X, method)
+def _fit_renumbered(model: Any, train: Rows, seen: Array) -> Any:
+    """Fit to the labels 0, 1, ... without a gap, as XGBoost needs; None if it fails."""
+    # Weights that are keyed by label would go to other classes.
+    if any(
+        name.endswith("class_weight") and isinstance(value, dict)
+        for name, value in model.get_params().items()
+    ):
+        return None
+    try:
+        return fit_model(clone(model), replace(train, y=encode_labels(train.y, seen)))
+    except ValueError:
+        return None
+
+
+def _checked_scores(
+    model: Any, rows: Rows, method: str, classes: Array, train: Rows | None = None
+) -> tuple[Array, str]:
+    """Return scores that a map can read, and the method that gave them."""
+    multilabel = rows.y.ndim == 2
+    method = (label_method if multilabel else response_method_of)(model, method)
+    scores = to_numpy(
+        scores_of(model, rows, method, classes, train=train, multilabel=multilabel)
+    )
+    if not multilabel:
+        check_model_scores(model, scores, method)
+        if method == "decision_function":
+            refuse_one_vs_one(model, train or rows, train)
+        return scores, method
     name = f"The output of the estimator's {type(model).__name__}.{method}"
     if scores.shape != rows.y.shape:
         raise ValueError(
@@ -172,12 +185,4 @@ def _label_scores_of(model: Any, X: Any, method: str, rows: Rows) -> Array:
             f"{rows.y.shape}, with a column per label. Wrap a multilabel model."
         )
     input_type = "proba" if method == "predict_proba" else "logits"
-    return check_label_scores(scores, input_type, name)
-
-
-def _check_scores_of(
-    model: Any, scores: Array, method: str, rows: Rows, train: Rows | None = None
-) -> None:
-    check_model_scores(model, scores, method)
-    if method == "decision_function":
-        refuse_one_vs_one(model, rows, train)
+    return check_label_scores(scores, input_type, name), method

@@ -6,21 +6,11 @@ import numpy as np
 from sklearn.multiclass import OneVsRestClassifier
 
 from .._arrays import Array, to_numpy
-from .._estimator import inner_estimators
-from ._scores import response_method_of
+from ._unwrapping import unwrap
 
 
-def label_method(model: Any, requested: str) -> str:
-    """Return the name of the method that gives a multilabel model's scores."""
-    last = inner_estimators(model)[-1]
-    # Once fitted, one-vs-rest claims every method if its first label never varied.
-    is_one_vs_rest = isinstance(last, OneVsRestClassifier)
-    return response_method_of(last.estimator if is_one_vs_rest else model, requested)
-
-
-def label_scores(model: Any, X: Any, method: str) -> Array:
+def label_columns(model: Any, scores: Any, method: str) -> Array:
     """Return each label's probability or margin, however the model lays them out."""
-    scores = getattr(model, method)(X)
     if isinstance(scores, list):
         # Forests and their like give an array per label, with the values that they saw.
         parts = zip(scores, model.classes_, strict=True)
@@ -30,9 +20,10 @@ def label_scores(model: Any, X: Any, method: str) -> Array:
     scores = np.asarray(to_numpy(scores))
     if method == "decision_function":
         # One-vs-rest gives a label that never varied its value, 0 or 1, as the margin.
-        members = getattr(inner_estimators(model)[-1], "estimators_", ())
+        last = unwrap(model).model
+        members = last.estimators_ if isinstance(last, OneVsRestClassifier) else ()
         for label, member in enumerate(members):
-            if type(member).__name__ == "_ConstantPredictor":
+            if not hasattr(member, "classes_"):
                 scores = scores.astype(np.float64, copy=False)
                 scores[:, label] = np.where(scores[:, label], np.inf, -np.inf)
     return scores

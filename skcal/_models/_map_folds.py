@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from .._arrays import Array
-from .._inputs import Rows, as_array
+from .._inputs import Rows
 from .._misreads import Split
+from .._noise import Observations
 from ._folds import count_folds, fold_of_clusters, run_splitter
 
 # With up to this many distinct scores, as from a tree, equal ones are coincidence.
@@ -67,11 +67,10 @@ def _deal(
     cells, first, cell = np.unique(
         cell * len(rows) + label, return_index=True, return_inverse=True
     )
-    copies = np.maximum(np.rint(np.bincount(cell, rows.weight)), 1).astype(np.int64)
+    count = Observations.of(rows).count
+    copies = np.maximum(np.rint(np.bincount(cell, count)), 1).astype(np.int64)
     several_labels = np.bincount(cells // len(rows))[cells // len(rows)] > 1
-    common = copies > np.maximum(
-        5, np.bincount(strata, rows.weight)[strata[first]] / 50
-    )
+    common = copies > np.maximum(5, np.bincount(strata, count)[strata[first]] / 50)
     spread = (several_labels | common) & ~together[first]
     shares = np.eye(n_folds)[np.arange(len(cells)) % n_folds]
     drawn = np.random.default_rng(0).multinomial(
@@ -89,21 +88,3 @@ def shuffled(key: Array, seed: int = 0) -> Array:
     """
     distinct, rank = np.unique(key, return_inverse=True)
     return np.random.default_rng(seed).permutation(len(distinct))[rank]
-
-
-def feature_keys(rows: Rows) -> tuple[Array, Array]:
-    """Return the keys by which to deal a model's rows: equal rows stay together."""
-    X = rows.features
-    if sparse.issparse(X):
-        order = X @ np.random.default_rng(0).random(X.shape[1])
-    else:
-        try:
-            table = (
-                X if isinstance(X, pd.DataFrame) else as_array(X).reshape(len(rows), -1)
-            )
-            frame = pd.DataFrame(table).infer_objects()
-            order = pd.util.hash_pandas_object(frame, index=False).to_numpy()
-        except (TypeError, ValueError):
-            # Rows such as dicts cannot be hashed, and count as distinct.
-            order = np.arange(len(rows))
-    return order, np.zeros(len(rows))

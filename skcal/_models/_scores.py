@@ -1,15 +1,17 @@
-"""What wrappers read from the models they wrap: classes, scores, columns and tags."""
+"""The one way to ask a model for scores, and the checks of what it gives."""
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import Tags, get_tags
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.utils import get_tags
 
 from .._arrays import Array, Tensor, dispatched, namespace, to_numpy
-from .._estimator import predict_with
-from .._inputs import Rows, as_array, as_floats, check_scores, encode_labels
+from .._estimator import taken_by
+from .._inputs import NewRows, Rows, as_array, as_floats, check_scores, encode_labels
+from ._label_scores import label_columns
+from ._unwrapping import unwrap
 
 NATIVE_MEND = (
     "For a native booster or a network, wrap its scikit-learn class, such as "
@@ -24,7 +26,7 @@ PROBED_ROWS = 200
 
 def model_input(model: Any, rows: Rows, train: Rows) -> Any:
     """Return the rows' part of ``X``; of a kernel, only the training rows' columns."""
-    X = rows.features
+    X = rows.X
     if not get_tags(model).input_tags.pairwise:
         return X
     kernel = X.tocsr() if sparse.issparse(X) else np.asarray(X)
@@ -69,26 +71,55 @@ def response_method_of(model: Any, requested: str) -> str:
     )
 
 
-def class_scores(
-    model: Any, X: Any, method: str, classes: Array, **metadata: Any
-) -> Array:
-    """Return a column of scores per class; classes the model never saw get no mass."""
-    return to_numpy(model_scores(model, X, method, classes, **metadata))
-
-
-def model_scores(
-    model: Any, X: Any, method: str, classes: Array, **metadata: Any
+def scores_of(
+    model: Any,
+    rows: Rows | NewRows,
+    method: str = "predict_proba",
+    classes: Array | None = None,
+    *,
+    train: Rows | None = None,
+    multilabel: bool = False,
 ) -> Tensor:
-    """Return ``class_scores``, leaving a dispatched tensor on its device."""
-    scores = predict_with(model, X, method, **metadata)
+    """Ask a fitted model for its scores: a column for each of ``classes``, or its own.
+
+    Classes that it never saw get no mass, and a dispatched tensor stays on its device.
+    ``train`` gives the columns of a kernel.
+    """
+    scores = _respond(model, rows, method, train)
+    if multilabel:
+        return label_columns(model, scores, method)
     if not dispatched(scores):
         scores = np.asanyarray(to_numpy(scores))
     if method == "predict_proba":
-        scores = renormalised(scores)
-    return class_columns(model, scores, method, classes)
+        scores = _renormalised(scores)
+    return class_columns(
+        model, scores, method, classes_of(model) if classes is None else classes
+    )
 
 
-def renormalised(proba: Any) -> Any:
+def _respond(model: Any, rows: Rows | NewRows, method: str, train: Rows | None) -> Any:
+    """Call a method, giving each step what it takes, with routing on or off."""
+    X = model_input(model, rows, train) if isinstance(rows, Rows) and train else rows.X
+    if rows.sensitive_features is None and rows.features is None:
+        return getattr(model, method)(X)
+
+    def taken(step: Any, name: str) -> dict[str, Any]:
+        # A step that reads its populations from X may have others than the caller.
+        has_own = getattr(step, "sensitive_column", None) is not None
+        populations = None if has_own else rows.sensitive_features
+        given = {"sensitive_features": populations, "features": rows.features}
+        return taken_by(getattr(step, name), given)
+
+    steps, last, _ = unwrap(model)
+    early, final = [taken(step, "transform") for step in steps], taken(last, method)
+    if not (final or any(early)):
+        return getattr(model, method)(X)
+    for step, params in zip(steps, early, strict=True):
+        X = step.transform(X, **params)
+    return getattr(last, method)(X, **final)
+
+
+def _renormalised(proba: Any) -> Any:
     """Rescale the rows of a model's output that miss a sum of 1 through rounding.
 
     A model has a column for every class, so more is forgiven than in scores that the
@@ -146,10 +177,8 @@ def refuse_one_vs_one(model: Any, rows: Rows, train: Rows | None = None) -> None
     if len(classes := classes_of(model)) != 3 or not hasattr(model, "predict"):
         return
     probe = rows.take(slice(None, None, 1 + len(rows) // PROBED_ROWS))
-    X = probe.features if train is None else model_input(model, probe, train)
-    groups = probe.sensitive_features
     margins, predicted = (
-        as_array(predict_with(model, X, method, sensitive_features=groups))
+        as_array(_respond(model, probe, method, train))
         for method in ("decision_function", "predict")
     )
     winners = np.where(margins > 0, [0, 0, 1], [1, 2, 2])
@@ -173,14 +202,9 @@ def align_columns(
     return xp.take(padded, xp.constant(source), axis=1)
 
 
-def mirror_input(wrapper: Any, fitted: Any) -> None:
-    """Give a wrapper the feature count and names that its estimator recorded."""
-    for name in ("n_features_in_", "feature_names_in_"):
-        if hasattr(fitted, name):
-            setattr(wrapper, name, getattr(fitted, name))
-
-
-def mirror_tags(tags: Tags, estimator: Any) -> Tags:
-    """Give a wrapper the input tags of the estimator that it hands ``X`` to."""
-    tags.input_tags = deepcopy(get_tags(estimator).input_tags)
-    return tags
+def label_method(model: Any, requested: str) -> str:
+    """Return the name of the method that gives a multilabel model's scores."""
+    last = unwrap(model).model
+    # Once fitted, one-vs-rest claims every method if its first label never varied.
+    is_one_vs_rest = isinstance(last, OneVsRestClassifier)
+    return response_method_of(last.estimator if is_one_vs_rest else model, requested)

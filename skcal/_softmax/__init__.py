@@ -4,6 +4,7 @@ from ._class_shares import estimate_shares
 from ._descent import Coordinates, descend, whiten
 from ._linear_designs import BiasOnly, Diagonal, Full
 from ._log_features import LogFeatures, fit_log_features
+from ._mixture import likeliest_mixture
 from ._ramps import Ramps, place_knots
 from ._score_keys import loss_keys, score_keys
 from ._shared_scale import Affine, TemperatureProblem, fit_affine, lowest_logit
@@ -29,6 +30,7 @@ __all__ = [
     "fit_affine",
     "fit_log_features",
     "fit_temperature",
+    "likeliest_mixture",
     "loss_keys",
     "lowest_logit",
     "match_totals",

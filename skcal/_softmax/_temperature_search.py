@@ -7,7 +7,7 @@ derivatives of that condition, so one pass yields a third-order step.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -15,11 +15,12 @@ from sklearn.exceptions import ConvergenceWarning
 from .._arrays import (
     LARGE_ENTRIES,
     NARROW,
+    NUMPY,
     Array,
     Scores,
     row_dots,
     row_sums,
-    softmax_inplace,
+    temper,
 )
 from .._inputs import Sample, warn
 
@@ -58,27 +59,12 @@ class _Pass(NamedTuple):
     with_zeros: float
 
 
+@np.errstate(over="ignore")
 def tempered(
-    block: Scores,
-    temperature: float,
-    smoothing: float,
-    intercept: Array | None = None,
-    floor: float = -np.inf,
-    dtype: type[np.floating] = np.float64,
+    block: Scores, *settings: Any, dtype: type[np.floating] = np.float64
 ) -> Array:
-    """Return ``softmax(logits / temperature + intercept)`` mixed with the uniform."""
-    logits = block.log_scores(dtype=dtype)
-    if floor > -np.inf:
-        np.maximum(logits, floor, out=logits)
-    with np.errstate(over="ignore"):
-        logits *= 1 / temperature
-    if intercept is not None:
-        logits += intercept.astype(dtype)
-    proba = softmax_inplace(logits)
-    if smoothing:
-        proba *= 1 - smoothing
-        proba += smoothing / block.n_classes
-    return proba
+    """Return a block's probabilities after a temperature, as ``temper`` takes it."""
+    return temper(NUMPY, block.log_scores(dtype=dtype), *settings)
 
 
 def fit_temperature(sample: Sample) -> Temperature:

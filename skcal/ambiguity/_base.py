@@ -120,7 +120,7 @@ class AmbiguitySet(Saveable):
         """Tell whether the set is known to hold the shares and nothing else."""
         return False
 
-    def _for_groups(self, groups: Array) -> "AmbiguitySet":
+    def _for_populations(self, groups: Array) -> "AmbiguitySet":
         """Return the set with whatever it holds per group in the order given."""
         return self
 

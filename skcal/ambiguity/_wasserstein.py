@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Array
-from .._inputs import group_keys
+from .._inputs import UNSEEN, Vocabulary, as_objects
 from ._sets import Ball
 
 # The transport plan has a variable for each pair of groups.
@@ -80,8 +80,8 @@ class WassersteinBall(Ball):
         # The only plan that leaves one group everything moves every share there.
         return shares @ self._matrix(len(shares)) <= self._radius() * (1 + 1e-9)
 
-    def _for_groups(self, groups: Array) -> "WassersteinBall":
-        table, labels = self.distances, group_keys(groups)
+    def _for_populations(self, groups: Array) -> "WassersteinBall":
+        table, labels = self.distances, as_objects(groups).tolist()
         if self._groups is not None:
             index = pd.Index(self._groups, tupleize_cols=False)
             table = pd.DataFrame(table, index, index)
@@ -116,7 +116,5 @@ class WassersteinBall(Ball):
 
 
 def _positions(axis: pd.Index, labels: list[Any]) -> list[int] | None:
-    position = {label: index for index, label in enumerate(group_keys(axis.to_numpy()))}
-    if len(position) < len(axis) or not all(label in position for label in labels):
-        return None
-    return [position[label] for label in labels]
+    positions = Vocabulary(axis, "sensitive_features").find(labels, any_form=True)
+    return None if axis.has_duplicates or UNSEEN in positions else positions.tolist()

@@ -29,7 +29,8 @@ from .._inputs import (
     plainly_probabilities,
     zeros_are_masks,
 )
-from .._misreads import check_column_names, warn_of_sampling_weights
+from .._misreads import check_column_names
+from .._noise import as_evidence, read_for_fit
 from .._softmax import WeightedProblem
 
 SHORT_ROW = 6
@@ -57,9 +58,9 @@ class BaseCalibrator(ProbabilityEstimator):
         scikit-learn's own scorers, such as ``"neg_log_loss"``, assume sorted classes;
         with another order, use ``calibration_scorer(log_loss)``.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
-        What ``sample_weight`` holds. Counts are repeated rows, and so is ``"auto"``.
-        With sampling weights, such as those of a survey, each row is one observation
-        and the scale of the weights does not matter.
+        What ``sample_weight`` holds. Counts are repeated rows. With sampling weights,
+        such as those of a survey, each row is one observation and the scale of the
+        weights does not matter. ``"auto"`` tells them apart from the rows.
 
     Attributes
     ----------
@@ -154,9 +155,7 @@ class BaseCalibrator(ProbabilityEstimator):
             Under scikit-learn's ``array_api_dispatch``, a tensor gives a tensor.
         """
         scores = self._read_new_scores(X)
-        return like_input(
-            self._predict(scores, check_features(features, len(scores))), X
-        )
+        return like_input(self._predict(scores, check_features(features, X)), X)
 
     def _fit_map(self, proba: Array, y: Array, sample_weight: Array) -> None:
         raise NotImplementedError(f"{type(self).__name__} must define _fit_map.")
@@ -258,7 +257,7 @@ class BaseCalibrator(ProbabilityEstimator):
             self._impossible = impossible_level(scores)
         elif not isinstance(X, np.ndarray):
             check_column_names(X, self.classes_)
-        if reset or hasattr(X, "columns") or hasattr(self, "feature_names_in_"):
+        if reset or not isinstance(X, np.ndarray) or hasattr(self, "feature_names_in_"):
             # Only the names: a binary problem may come as one column or as two.
             validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
         if scores.is_logits:
@@ -273,7 +272,12 @@ class BaseCalibrator(ProbabilityEstimator):
         return self._read_scores(X, reset=False)
 
     def _read_sample(
-        self, X: Any, y: Any, sample_weight: Any, **metadata: Any
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        weight_type: str = "auto",
+        **metadata: Any,
     ) -> Sample:
         """Check the arguments of ``fit`` and record what they say about the input."""
         self.input_type_, classes = self._declared_input()
@@ -283,15 +287,14 @@ class BaseCalibrator(ProbabilityEstimator):
                 f"A map inside {type(self).__name__} has input_type='logits', but X "
                 "holds probabilities. Set input_type on the outer map only."
             )
-        types = [each.weight_type for each in self._with_nested_maps()]
-        types.insert(0, metadata.get("weight_type", "auto"))
-        metadata["weight_type"] = next((t for t in types if t != "auto"), "auto")
-        sample = check_sample(
-            scores, y, sample_weight, classes=classes, container=X, **metadata
-        )
+        sample = check_sample(scores, X, y, sample_weight, classes=classes, **metadata)
         self.classes_, self._keeps_masks = sample.classes, zeros_are_masks(sample)
-        warn_of_sampling_weights(sample, sample.scores)
-        return sample.as_evidence()
+        return as_evidence(read_for_fit(sample, self._declared_weights(weight_type)))
+
+    def _declared_weights(self, outer: str) -> str:
+        """Return the outermost ``weight_type`` that is not left to the rows."""
+        types = outer, *(each.weight_type for each in self._with_nested_maps())
+        return next((each for each in types if each != "auto"), "auto")
 
     def _declared_input(self) -> tuple[str, Any]:
         """Return the input type and classes, declared here or on a nested map."""
@@ -307,6 +310,11 @@ class BaseCalibrator(ProbabilityEstimator):
             )
         input_type = "logits" if "logits" in types else "proba"
         return input_type, declared[0] if declared else None
+
+    def _declare_input(self, input_type: str, classes: Array) -> None:
+        """Tell an unfitted copy, and the maps in it, what its scores will be."""
+        for each in self._with_nested_maps():
+            each.input_type, each.classes = input_type, classes
 
     def _with_nested_maps(self) -> Iterator["BaseCalibrator"]:
         yield self

@@ -14,18 +14,20 @@ from .._estimator import (
     run_parallel,
 )
 from .._inputs import (
+    UNSEEN,
     Sample,
-    check_features,
+    Vocabulary,
+    as_objects,
     check_flag,
-    check_group_columns,
+    check_new_rows,
     check_number,
     check_option,
-    group_columns,
-    group_keys,
+    check_population_columns,
     index_rows,
     listed,
-    read_groups,
-    rows_by_group,
+    population_columns,
+    read_membership,
+    rows_by_code,
     warn,
 )
 from ._base import BaseCalibrator, check_map
@@ -156,15 +158,15 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
             self.groups_, parts = np.array([], dtype=object), []
         else:
             self.groups_, codes = sample.populations()
-            parts = [sample.take(rows) for rows in rows_by_group(codes)]
-        self._group_columns = group_columns(sensitive_features)
+            parts = [sample.take(rows) for rows in rows_by_code(codes)]
+        self._group_columns = population_columns(sensitive_features)
         self.pooled_calibrator_ = fit_nested(calibrator, sample)
         tasks = [
             (calibrator, part, group)
-            for part, group in zip(parts, group_keys(self.groups_), strict=True)
+            for part, group in zip(parts, as_objects(self.groups_), strict=True)
         ]
         self.calibrators_ = run_parallel(
-            _fit_group, tasks, self.n_jobs, verbose, "Groups"
+            _fit_population, tasks, self.n_jobs, verbose, "Groups"
         )
         for each in (self.pooled_calibrator_, *self.calibrators_):
             each._keeps_masks = self._keeps_masks
@@ -192,14 +194,14 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
         ndarray of shape (n_samples, n_classes)
         """
         scores = self._read_new_scores(X)
-        features = check_features(features, len(scores))
+        features = check_new_rows(X, sensitive_features, features).features
         pooled = predict_nested(self.pooled_calibrator_, scores, features)
         if sensitive_features is None and not len(self.groups_):
             return like_input(pooled, X)
         # A row of an unknown group keeps its place among the pooled rows.
         parts, source, n_stacked = [pooled], np.arange(len(scores)), len(scores)
         share = np.zeros((len(scores), 1))
-        for index, rows in self._known_groups(sensitive_features, len(scores)):
+        for index, rows in self._known_populations(sensitive_features, len(scores)):
             part = None if features is None else index_rows(features, rows)
             parts.append(
                 predict_nested(self.calibrators_[index], scores.take(rows), part)
@@ -226,30 +228,28 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
         }
         return super().fit_transform(X, y, **fit_params)
 
-    def _known_groups(
+    def _known_populations(
         self, sensitive_features: Any, n_rows: int
     ) -> Iterator[tuple[int, Array]]:
         """Yield the position in ``groups_`` and the rows of each group that has one."""
-        check_group_columns(sensitive_features, self._group_columns)
-        groups, codes = read_groups(sensitive_features, n_rows)
-        if len(self.groups_) and np.size(groups[0]) != np.size(self.groups_[0]):
+        check_population_columns(sensitive_features, self._group_columns)
+        names, codes = read_membership(sensitive_features, n_rows)
+        if len(self.groups_) and np.size(names[0]) != np.size(self.groups_[0]):
             raise ValueError(
-                f"sensitive_features has {np.size(groups[0])} column(s), and had "
+                f"sensitive_features has {np.size(names[0])} column(s), and had "
                 f"{np.size(self.groups_[0])} in fit. Pass the same columns."
             )
-        position = {
-            group: index for index, group in enumerate(group_keys(self.groups_))
-        }
-        unknown = [group for group in group_keys(groups) if group not in position]
-        if unknown and self.unknown_group != "pooled":
+        places = Vocabulary(self.groups_, "sensitive_features").find(names)
+        if (places == UNSEEN).any() and self.unknown_group != "pooled":
             raise ValueError(
-                f"The groups {listed(unknown)} had no calibration rows; the "
-                f"known groups are {listed(position)}. Pass "
-                "unknown_group='pooled' to give them the pooled map."
+                f"The groups {listed(as_objects(names[places == UNSEEN]))} had no "
+                f"calibration rows; the known groups are "
+                f"{listed(as_objects(self.groups_))}. Pass unknown_group='pooled' to "
+                "give them the pooled map."
             )
-        for group, rows in zip(group_keys(groups), rows_by_group(codes), strict=True):
-            if group in position:
-                yield position[group], rows
+        for place, rows in zip(places.tolist(), rows_by_code(codes), strict=True):
+            if place != UNSEEN:
+                yield place, rows
 
     def _nested_maps(self) -> list[BaseCalibrator]:
         if self.calibrator is None:
@@ -262,7 +262,7 @@ def shrunk(own: Tensor, pooled: Tensor, share: Tensor) -> Tensor:
     return share * own + (1 - share) * pooled
 
 
-def _fit_group(
+def _fit_population(
     calibrator: BaseCalibrator, sample: Sample, group: Any
 ) -> BaseCalibrator:
     try:

@@ -19,6 +19,7 @@ from .._arrays import (
 )
 from .._estimator import Block
 from .._inputs import Sample, check_integer, check_number, check_option
+from .._noise import quantile_edges
 from .._softmax import WeightedProblem, match_totals, unsaturated
 from ..losses import LOG_LOSS, Loss
 from ._base import BaseCalibrator
@@ -204,20 +205,6 @@ class _CellProblem(WeightedProblem):
         n_cells, n_classes = self.shape
         entry = self.cell * n_classes + self.y
         return np.bincount(entry, weight, n_cells * n_classes).reshape(self.shape)
-
-
-def quantile_edges(values: Array, weight: Array, n_bins: int) -> Array:
-    """Return edges, midway between distinct values, of bins of about equal weight."""
-    distinct, position = np.unique(values, return_inverse=True)
-    below = np.cumsum(np.bincount(position, weight))[:-1] / weight.sum()
-    apart = np.diff(distinct) > 1e-12 * abs(distinct[1:])
-    middles, below = ((distinct[:-1] + distinct[1:]) / 2)[apart], below[apart]
-    if not len(middles):
-        return middles
-    # The offset settles exact ties between two gaps alike for any scale of weights.
-    targets = np.arange(1, n_bins) / n_bins - 1e-10
-    nearest = np.searchsorted((below[:-1] + below[1:]) / 2, targets)
-    return middles[np.unique(nearest)]
 
 
 def _binned_value(xp: Namespace, proba: Tensor) -> tuple[Tensor, Tensor]:

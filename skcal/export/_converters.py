@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 from .._arrays import Tensor
-from .._estimator import inner_estimators
+from .._models import unwrap
 from ._graph import GRAPH, open_session, refusal
 from ._inputs import Input
 
@@ -98,7 +98,7 @@ def predicted_labels(model: Any, X: Tensor, method: str) -> Tensor:
             first = ndx.reshape(X[:, 0], (-1, 1))
             columns.append(GRAPH.full_like(first, high if seen[0] == 1 else low))
             continue
-        *head, last = inner_estimators(member)
+        head, last, _ = unwrap(member)
         scores = predicted(last, transformed(head, X) if head else X, method)
         columns.append(ndx.reshape(scores[:, -1], (-1, 1)))
     return ndx.concat(columns, axis=1)

@@ -8,8 +8,9 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from .._arrays import Array
-from .._estimator import ProbabilityEstimator, inner_estimators, is_map
-from .._inputs import Layout, group_keys
+from .._estimator import ProbabilityEstimator, is_map
+from .._inputs import Layout, as_objects
+from .._models import unwrap
 from ..calibrators import MultilabelCalibration
 from ..calibrators._multicalibration import Coding
 from ..shift import LabelShiftCorrection
@@ -21,7 +22,7 @@ MAX_ENTRIES = 2**18
 
 def first_maps(fitted: Any) -> list[Any]:
     """Return the maps that read an estimator's ``X``; none if a model reads it."""
-    first = inner_estimators(fitted)[0]
+    first = unwrap(fitted).readers[0]
     if is_map(first) or isinstance(first, MultilabelCalibration):
         return [first]
     if not isinstance(first, ProbabilityEstimator):
@@ -61,7 +62,7 @@ def named_as_in_fit(reader: Any, scores: Array) -> Any:
 
 def made_up_groups(groups: Array) -> Array:
     """Return each group once, with a column for each part of its name."""
-    table = pd.DataFrame(group_keys(groups))
+    table = pd.DataFrame(as_objects(groups).tolist())
     plain = {dtype.kind for dtype in table.dtypes} in map(set, "biuf")
     rows = table.to_numpy(None if plain else object)
     return rows[:, 0] if rows.shape[1] == 1 else rows

@@ -11,12 +11,13 @@ from .._arrays import Tensor, to_numpy
 from .._inputs import (
     UNSEEN,
     Layout,
+    Table,
     as_array,
-    as_table,
+    column_names,
     encode_features,
     layout_positions,
 )
-from ..utilities._units import read_units, unit_position
+from ..utilities._units import read_units
 from ._graph import GRAPH
 
 # How NumPy and pandas print a missing value.
@@ -33,9 +34,12 @@ class Input:
 
     def __init__(self, example: Any) -> None:
         self.example = example = to_numpy(example)
-        self.names: list[Any] = list(getattr(example, "columns", []))
+        self.names: list[Any] = column_names(example)
         if self.names:
-            table = as_table(example)
+            columns = Table(example)
+            table = pd.DataFrame(
+                {at: columns.column(at).array for at in range(columns.width)}
+            )
             rows = table.to_numpy()
         else:
             rows = example.toarray() if sparse.issparse(example) else as_array(example)
@@ -88,7 +92,7 @@ class Input:
 
     def encoded(self, layout: Layout) -> Tensor:
         """Trace ``encode_features``."""
-        positions = layout_positions(as_table(self.example), layout)
+        positions = layout_positions(Table(self.example), layout)
         if self.values.ndim == 2 and not (self.has_text or any(layout["categories"])):
             values = ndx.take(self.whole(), GRAPH.constant(np.array(positions)), axis=1)
         else:
@@ -100,9 +104,9 @@ class Input:
 
     def units(self, columns: tuple[Any, ...]) -> Tensor:
         """Trace ``read_units``."""
-        table = as_table(self.example)
+        table = Table(self.example)
         values = ndx.concat(
-            [self.numbers(unit_position(table, key)) for key in columns], axis=1
+            [self.numbers(table.position(key, "per_unit")) for key in columns], axis=1
         )
         self._refuse(~ndx.isfinite(values))
         return values

@@ -7,14 +7,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import to_numpy
-from .._estimator import (
-    ProbabilityEstimator,
-    inner_estimators,
-    predict_with,
-    uses_features,
-)
-from .._inputs import check_number, index_rows
-from .._models import classes_of
+from .._estimator import ProbabilityEstimator
+from .._inputs import NewRows, check_number, index_rows
+from .._models import classes_of, scores_of, unwrap, uses_features
+from ..classifier import RecalibratedClassifier, is_multilabel_map
 from ._examples import MAX_ENTRIES, first_maps, made_up_scores, named_as_in_fit
 
 if TYPE_CHECKING:
@@ -89,7 +85,7 @@ def to_onnx(
             f"to_onnx needs {error.name}. Install it with: pip install 'skcal[onnx]'"
         ) from error
 
-    steps = inner_estimators(fitted)
+    steps = unwrap(fitted).readers
     if not any(isinstance(step, ProbabilityEstimator) for step in steps):
         raise TypeError(
             f"to_onnx takes skcal's maps and wrappers; got {type(fitted).__name__}. "
@@ -150,7 +146,11 @@ def _compare(
     given = {
         name: index_rows(each.example, rows[name]) for name, each in inputs.items()
     }
-    expected = to_numpy(predict_with(fitted, given.pop("X"), **given))
+    last = unwrap(fitted).model
+    multilabel = is_multilabel_map(
+        last.calibrator_ if isinstance(last, RecalibratedClassifier) else last
+    )
+    expected = to_numpy(scores_of(fitted, NewRows(**given), multilabel=multilabel))
     session = open_session(model)
     step = max(MAX_ENTRIES // expected.shape[1], 1)
     for start in range(0, n_rows, step):

@@ -9,8 +9,9 @@ from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import FEW_ENTRIES, Array, NumPyNamespace
-from .._estimator import Block, is_map, predict_with
-from .._inputs import ENTRY_TOLERANCE, check_number, check_scores, group_keys
+from .._estimator import Block, is_map
+from .._inputs import ENTRY_TOLERANCE, NewRows, as_objects, check_number, check_scores
+from .._models import scores_of
 from ..calibrators import MultilabelCalibration
 from ._examples import first_maps, made_up_features, named_as_in_fit
 
@@ -83,7 +84,9 @@ def to_table(fitted: Any, *, tolerance: float = 1e-3) -> pd.DataFrame:
         maps = [getattr(each, "pooled_calibrator_", each) for each in maps]
         return _ranges(fitted, maps, tolerance)
     tables = []
-    for group, own in zip(group_keys(fitted.groups_), fitted.calibrators_, strict=True):
+    for group, own in zip(
+        as_objects(fitted.groups_).tolist(), fitted.calibrators_, strict=True
+    ):
         table = _ranges(fitted, [fitted.pooled_calibrator_, own], tolerance, group)
         tables.append(table.assign(sensitive_features=[group] * len(table)))
         _check_size(sum(map(len, tables)), MAX_ROWS, tolerance)
@@ -102,7 +105,7 @@ def _ranges(
         groups = None if group is None else [group] * len(scores)
         both = check_scores(scores, reader.input_type_).values
         X = named_as_in_fit(reader, both if reader.n_features_in_ == 2 else both[:, 1:])
-        proba = predict_with(fitted, X, sensitive_features=groups)
+        proba = scores_of(fitted, NewRows(X, groups))
         return proba[:n_scores, 1], _pieces(maps, scores)[:n_scores]
 
     scores, proba = _resolve(trial, _first_scores(is_logits), tolerance)

@@ -10,25 +10,20 @@ import ndonnx as ndx
 import numpy as np
 
 from .._arrays import PROBA_FLOOR, Array, Tensor, TensorScores
-from .._estimator import (
-    Block,
-    ProbabilityEstimator,
-    inner_estimators,
-    predict_with,
-    reads_scores,
-)
+from .._estimator import Block, ProbabilityEstimator
 from .._inputs import (
     ENTRY_TOLERANCE,
-    column_positions,
-    group_keys,
+    NewRows,
+    Table,
+    as_objects,
     index_rows,
     sum_tolerance,
 )
-from .._models import class_columns
+from .._models import class_columns, reads_scores, scores_of, unwrap
 from ..calibrators import BaseCalibrator, GroupwiseCalibration, MultilabelCalibration
 from ..calibrators._groupwise import shrunk
 from ..calibrators._multicalibration import tree_margins
-from ..classifier import RecalibratedClassifier, _is_multilabel_map
+from ..classifier import RecalibratedClassifier, is_multilabel_map
 from ..multidistribution._estimator import MinMaxEstimator
 from ..shift import LabelShiftCorrection
 from ._converters import predicted, predicted_labels, transformed
@@ -57,15 +52,15 @@ class Tracer:
     def scores(
         self, model: Any, X: Input | Tensor, method: str, classes: Array
     ) -> Tensor:
-        """Trace ``class_scores``: a model, or a pipeline, search or frozen one."""
+        """Trace ``scores_of``: a model, or a pipeline, search or frozen one."""
         given, (last, X) = X, self._last_step(model, X)
         if isinstance(last, ProbabilityEstimator):
             return class_columns(last, self.proba(last, X), method, classes)
         self.converted = True
         scores = predicted(last, _whole(X), method)
         if isinstance(given, Input):
-            answer = predict_with(
-                model, index_rows(given.example, np.arange(1)), method
+            answer = scores_of(
+                model, NewRows(index_rows(given.example, np.arange(1))), method
             )
             if answer.dtype == np.float32:
                 # The map was fitted to zeros where the model's float32 underflows.
@@ -87,7 +82,7 @@ class Tracer:
 
     def _last_step(self, model: Any, X: Input | Tensor) -> tuple[Any, Input | Tensor]:
         """Return a pipeline's last step, and what the steps before it make of ``X``."""
-        *head, last = inner_estimators(model)
+        head, last, _ = unwrap(model)
         for ours, run in groupby(
             head, lambda step: isinstance(step, ProbabilityEstimator)
         ):
@@ -113,7 +108,7 @@ class Tracer:
             )
         known = []
         for group, own, share in zip(
-            group_keys(fitted.groups_),
+            as_objects(fitted.groups_).tolist(),
             fitted.calibrators_,
             fitted.own_weights_.tolist(),
             strict=True,
@@ -131,7 +126,7 @@ class Tracer:
         models, parts = fitted._models(), []
         outer = self.membership, self.features
         for model in models:
-            if _is_multilabel_map(fitted.calibrator_):
+            if is_multilabel_map(fitted.calibrator_):
                 last, rows = self._last_step(model, X)
                 scores = predicted_labels(last, _whole(rows), fitted.response_method_)
                 self.converted = True
@@ -141,7 +136,9 @@ class Tracer:
                 table = _as_input(X, "sensitive_column")
                 self.membership = (
                     table,
-                    column_positions(table.example, fitted.sensitive_column),
+                    Table(table.example, "X").positions(
+                        fitted.sensitive_column, "sensitive_column"
+                    ),
                 )
             if not reads_scores(model):
                 self.features = None if fitted._own_features else X

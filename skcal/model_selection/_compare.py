@@ -10,15 +10,17 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
 from .._arrays import Array
-from .._estimator import (
-    check_sample,
-    reads_scores,
-    run_parallel,
-    unrouted,
-    uses_features,
+from .._estimator import check_sample, run_parallel, unrouted
+from .._inputs import (
+    NewRows,
+    Rows,
+    Sample,
+    check_rows,
+    check_scores,
+    refuse_two_spellings,
 )
-from .._inputs import Rows, Sample, check_features, check_rows, check_scores, count_rows
-from .._models import HeldOutScores, class_scores, split_rows
+from .._models import HeldOutScores, scores_of, split_rows, uses_features
+from .._noise import read_for_audit
 from ..calibrators import (
     BaseCalibrator,
     DirichletCalibration,
@@ -33,7 +35,12 @@ from ..metrics._audits import audit_sample
 from ..metrics._errors import binned_error, mean_costs
 from ..utilities import ClassWise, Decision
 from ..utilities._families import bind, pinned
-from ._comparison import UNCALIBRATED, CalibratorComparison, by_group, group_figures
+from ._comparison import (
+    UNCALIBRATED,
+    CalibratorComparison,
+    population_errors,
+    population_figures,
+)
 
 # Averaged over folds, this many draws in each fix the noise floor to a few percent.
 FLOOR_DRAWS = 20
@@ -132,26 +139,20 @@ def compare_calibrators(
     names_no_class = isinstance(utility, str) and utility in ("combined", "class_wise")
     utility = pinned(utility)
     every = check_rows(
-        count_rows(X),
+        X,
         y,
         sample_weight,
         groups=groups,
         sensitive_features=sensitive_features,
-        features=X,
-        weight_type=weight_type,
+        features=features,
     )
-    features = check_features(features, len(every))
-    if features is None and estimator is not None and not reads_scores(estimator):
-        features = X
     is_refitted = estimator is not None and not isinstance(estimator, FrozenEstimator)
-    params = _check_params(params, is_refitted)
-    if estimator is not None and features is not X and uses_features(estimator):
-        params["features"] = features
-    rows = replace(every, arguments=params).with_weight()
+    rows = replace(every, arguments=_check_params(params, is_refitted)).with_weight()
+    rows = read_for_audit(rows, weight_type)
     splits = split_rows(rows, cv, {} if groups is None else {"groups": every.groups})
     if estimator is None:
         _refuse_own_declarations(calibrators, input_type, classes)
-        held_out = _given_scores(every, input_type, classes)
+        held_out = _given_scores(rows, every.y, input_type, classes)
     elif input_type != "proba" or classes is not None:
         raise ValueError(
             "input_type and classes describe saved scores. Leave them out, or pass "
@@ -160,6 +161,7 @@ def compare_calibrators(
     elif isinstance(estimator, FrozenEstimator):
         held_out = HeldOutScores.of_frozen(estimator, rows, "auto")
     else:
+        refuse_two_spellings("y", np.unique(rows.y))
         with unrouted():
             held_out = HeldOutScores.of_folds(
                 estimator,
@@ -171,9 +173,7 @@ def compare_calibrators(
                 verbose,
                 rebalance=False,
             )
-    held_out = held_out._replace(
-        rows=replace(held_out.rows, table=features, arguments={})
-    )
+    held_out = held_out.for_maps(estimator)
     bind(utility, held_out.classes)
     maps = {UNCALIBRATED: None} | _named(calibrators, utility, len(held_out.classes))
 
@@ -197,7 +197,7 @@ def compare_calibrators(
             "a splitter with several folds, such as KFold."
         )
     tasks = [
-        (calibrator, held_out, utility, *fold)
+        (calibrator, held_out, utility, weight_type, *fold)
         for calibrator in maps.values()
         for fold in folds
     ]
@@ -251,13 +251,12 @@ def _refuse_own_declarations(calibrators: Any, input_type: str, classes: Any) ->
                 )
 
 
-def _given_scores(rows: Rows, input_type: str, classes: Any) -> HeldOutScores:
-    scores = check_scores(rows.table, input_type)
-    classes = check_sample(
-        scores, rows.y, classes=classes, container=rows.table
-    ).classes
+def _given_scores(
+    rows: Rows, every_label: Array, input_type: str, classes: Any
+) -> HeldOutScores:
+    scores = check_scores(rows.whole_X, input_type)
+    classes = check_sample(scores, rows.whole_X, every_label, classes=classes).classes
     method = "decision_function" if scores.is_logits else "predict_proba"
-    rows = replace(rows.with_weight(), table=None)
     return HeldOutScores(scores.values[rows.positions], rows, classes, method)
 
 
@@ -296,6 +295,7 @@ def _try_map(
     calibrator: Any,
     held_out: HeldOutScores,
     utility: Any,
+    weight_type: str,
     train: Array,
     test: Array,
 ) -> tuple[dict[str, float], Array]:
@@ -304,15 +304,10 @@ def _try_map(
     if calibrator is None:
         proba = check_scores(scores, held_out.input_type).proba()
     else:
-        fitted = held_out.fit_calibrator(calibrator, train)
-        proba = class_scores(
-            fitted,
-            scores,
-            "predict_proba",
-            held_out.classes,
-            sensitive_features=rows.sensitive_features,
-            features=rows.features if uses_features(fitted) else None,
-        )
+        fitted = held_out.fit_calibrator(calibrator, train, weight_type)
+        features = rows.features if uses_features(fitted) else None
+        scored = NewRows(scores, rows.sensitive_features, features)
+        proba = scores_of(fitted, scored, classes=held_out.classes)
     sample = Sample.of(rows, check_scores(proba), held_out.classes)
     return _metrics(sample, utility), proba
 
@@ -333,5 +328,5 @@ def _metrics(sample: Sample, utility: Any) -> dict[str, float]:
         costs = mean_costs(sample, utility)
         metrics["predicted_cost"], metrics["realized_cost"] = costs
     if sample.sensitive_features is not None:
-        metrics |= group_figures(by_group(sample, utility))
+        metrics |= population_figures(population_errors(sample, utility))
     return metrics

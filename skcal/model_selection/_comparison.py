@@ -1,25 +1,17 @@
 """The result of comparing calibration maps."""
 
 from dataclasses import dataclass, field
-from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._inputs import Sample, name_of, readable, rows_by_group
+from .._inputs import Sample, name_of, readable
+from .._noise import Observations, warn_of_few_clusters
 from ..losses import LOG_LOSS
 from ..metrics import UtilityAudit
-from ..metrics._audits import (
-    SIGNIFICANCE,
-    audit_sample,
-    critical_value,
-    independent_rows,
-    under_both_readings,
-    variance_of_mean,
-    warn_of_few_groups,
-)
+from ..metrics._audits import SIGNIFICANCE, audit_sample
+from ..metrics._populations import by_population
 from ..metrics._validation import (
     Reliability,
     ResidualCurve,
@@ -104,10 +96,8 @@ class CalibratorComparison(Page):
     ) -> "CalibratorComparison":
         by_map, original = folds.groupby("calibrator", sort=False), pooled[UNCALIBRATED]
         table = by_map.mean().join(by_map.std().add_suffix("_std"))
-        warn_of_few_groups(original)
-        best, audit, gains = under_both_readings(
-            partial(_recommend, table, pooled, utility), itemgetter(0), original
-        )
+        warn_of_few_clusters(original)
+        best, audit, gains = _recommend(table, pooled, utility)
         table = table.join(gains).assign(recommended=table.index == best)
         audits = {UNCALIBRATED: audit}
         if best != UNCALIBRATED:
@@ -123,8 +113,11 @@ class CalibratorComparison(Page):
         }
         groups = None
         if original.sensitive_features is not None:
-            parts = {name: by_group(sample, utility) for name, sample in pooled.items()}
-            figures = pd.DataFrame(map(group_figures, parts.values()), table.index)
+            parts = {
+                name: population_errors(sample, utility)
+                for name, sample in pooled.items()
+            }
+            figures = pd.DataFrame(map(population_figures, parts.values()), table.index)
             table[figures.columns] = figures
             shown = pd.concat(
                 {name: parts[name] for name in audits}, names=["calibrator"]
@@ -189,20 +182,19 @@ class CalibratorComparison(Page):
 
 
 def _recommend(
-    table: pd.DataFrame, pooled: dict[str, Sample], utility: Any, original: Sample
+    table: pd.DataFrame, pooled: dict[str, Sample], utility: Any
 ) -> tuple[str, UtilityAudit, pd.DataFrame]:
     """Return the choice, the audit of the original, and each map's gain in log loss."""
+    original = pooled[UNCALIBRATED]
     audit, losses = audit_sample(original, utility), LOG_LOSS.of_rows(original)
-    observed = independent_rows(original)
-    # The pooled rows are in order of position; a count repeats its row.
-    rows = np.searchsorted(original.positions, observed.positions)
-    gain = np.array([losses - LOG_LOSS.of_rows(each) for each in pooled.values()]).T[
-        rows
-    ]
-    mean = np.average(gain, axis=0, weights=observed.weight)
-    error = np.sqrt(variance_of_mean(gain, observed))
+    gain = np.array([losses - LOG_LOSS.of_rows(each) for each in pooled.values()]).T
+    observations = Observations.of(original)
+    mean, error = (
+        observations.share @ gain,
+        np.sqrt(observations.variance_of_mean(gain)),
+    )
     loss = table["log_loss"]
-    margin = critical_value(observed, 1 - SIGNIFICANCE) * error
+    margin = observations.critical_value(1 - SIGNIFICANCE) * error
     is_clear = (loss < loss[UNCALIBRATED]) & (mean > margin + 1e-9)
     if audit.p_value <= SIGNIFICANCE:
         families = bind(utility, original.classes)
@@ -218,16 +210,18 @@ def _recommend(
     return best, audit, gains
 
 
-def by_group(sample: Sample, utility: Any) -> pd.DataFrame:
+def population_errors(sample: Sample, utility: Any) -> pd.DataFrame:
     """Tabulate the size, loss and error of each population."""
-    (names, codes), families = sample.populations(), bind(utility, sample.classes)
-    parts = (sample.take(rows) for rows in rows_by_group(codes))
-    records = [(p.size, LOG_LOSS.mean(p), family_error(families, p)) for p in parts]
-    index = pd.Index(map(name_of, names.tolist()), name="group")
-    return pd.DataFrame(records, index, ["size", "log_loss", "uc"])
+    families = bind(utility, sample.classes)
+
+    def measure(part: Sample) -> dict[str, float]:
+        error = family_error(families, part)
+        return {"size": part.size, "log_loss": LOG_LOSS.mean(part), "uc": error}
+
+    return by_population(sample, measure).rename(name_of)
 
 
-def group_figures(groups: pd.DataFrame) -> dict[str, float]:
+def population_figures(groups: pd.DataFrame) -> dict[str, float]:
     """Return the worst loss, and the spread of errors, in a table of groups."""
     return {
         "worst_group_loss": groups["log_loss"].max(),

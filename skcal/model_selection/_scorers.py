@@ -13,21 +13,21 @@ from .._arrays import Array
 from .._estimator import (
     PREDICTION_METADATA,
     ROW_METADATA,
-    inner_estimators,
-    predict_with,
-    reads_scores,
     routing_enabled,
     taken_by,
     takes,
 )
 from .._inputs import (
-    check_groups,
+    NewRows,
     check_integer,
+    check_new_rows,
+    check_populations,
+    check_same_order,
     check_scores,
+    choose_populations,
     count_rows,
-    select_columns,
 )
-from .._models import align_columns, declared_names, label_scores, renormalised
+from .._models import declared_names, features_or_X, scores_of
 from ..losses import get_loss
 from ..metrics import (
     calibration_disparity,
@@ -81,7 +81,7 @@ class CalibrationScorer:
         given = {k: v for k, v in metadata.items() if v is not None}
         routed = {name: given.pop(name, None) for name in PREDICTION_METADATA}
         if self._metric is multilabel_calibration_error:
-            proba = label_scores(estimator, X, "predict_proba")
+            proba = scores_of(estimator, NewRows(X), multilabel=True)
             given["labels"] = declared_names(estimator)
             return -self._metric(y_true, proba, **self._kwargs | given)
         classes = np.asarray(estimator.classes_)
@@ -94,13 +94,8 @@ class CalibrationScorer:
                 self._check_settings(classes, own.get("features"))
         except (TypeError, ValueError) as mistake:
             return mistake
-        if any(
-            getattr(each, "sensitive_column", None) is not None
-            for each in inner_estimators(estimator)
-        ):
-            routed["sensitive_features"] = None
-        proba = renormalised(predict_with(estimator, X, **routed))
-        proba = align_columns(proba, estimator.classes_, classes)
+        check_same_order(X=X, y_true=y_true)
+        proba = scores_of(estimator, check_new_rows(X, **routed), classes=classes)
         check_scores(proba, name="The output of predict_proba")
         own |= taken_by(self._metric, {"labels": classes})
         return -float(self._metric(y_true, proba, **own | self._kwargs | given))
@@ -122,14 +117,13 @@ class CalibrationScorer:
     ) -> dict[str, Any]:
         """Return the groups and the features, as far as the metric takes them."""
         if self._column is not None:
-            sensitive_features = select_columns(X, self._column)
+            sensitive_features = choose_populations(X, self._column, None)
         absent = sensitive_features is None and takes(
             self._metric, "sensitive_features"
         )
         if absent or self._column is not None:
-            check_groups(sensitive_features, count_rows(X))
-        if features is None and not reads_scores(estimator):
-            features = X
+            check_populations(sensitive_features, count_rows(X))
+        features = features_or_X(estimator, X, features)
         return taken_by(
             self._metric,
             {"sensitive_features": sensitive_features, "features": features},

@@ -11,16 +11,19 @@ from sklearn.base import clone
 from .._arrays import Array
 from .._estimator import FORMAT_VERSION, Saveable, check_predictions
 from .._inputs import (
-    MAX_GROUPS,
+    MAX_POPULATIONS,
+    UNSEEN,
     Sample,
-    check_group_columns,
+    Vocabulary,
     check_labels,
     check_number,
+    check_population_columns,
+    check_same_order,
     check_scores,
-    group_columns,
-    group_keys,
     name_of,
-    read_groups,
+    plain_value,
+    population_columns,
+    read_membership,
     readable,
 )
 from ..utilities import Union
@@ -211,6 +214,9 @@ class CalibrationMonitor(Saveable):
             features=features,
             input_type=self.input_type,
         )
+        check_same_order(
+            y_true=y_true, y_proba=y_proba, sensitive_features=sensitive_features
+        )
         state = self.__dict__ if started else self._start(sample, sensitive_features)
         populations, account = _enrol(state, sensitive_features, len(sample))
         families = bind(state["_utility"], sample.classes)
@@ -271,7 +277,7 @@ class CalibrationMonitor(Saveable):
             "classes_": sample.classes,
             "populations_": [],
             "_utility": clone(pinned(utility)),
-            "_group_columns": group_columns(sensitive_features),
+            "_group_columns": population_columns(sensitive_features),
             "_accounts": None,
             "_peak": 0.0,
             "_leading": (),
@@ -302,35 +308,22 @@ def _enrol(
         )
     if sensitive_features is None:
         return known, None
-    check_group_columns(sensitive_features, state["_group_columns"])
-    names, codes = read_groups(sensitive_features, n_rows)
-    given = [_plain(name) for name in group_keys(names)]
-    if known and _form(given[0]) != _form(known[0]):
-        raise ValueError(
-            f"sensitive_features holds values such as {given[0]!r}, and held ones such "
-            f"as {known[0]!r} before. Pass them in the same form."
-        )
-    number = {name: at for at, name in enumerate(dict.fromkeys(known + given), start=1)}
-    return list(number), np.array([number[name] for name in given])[codes]
-
-
-def _plain(name: Any) -> Any:
-    """Return a population's name as values that any format can save."""
-    if isinstance(name, tuple):
-        return tuple(map(_plain, name))
-    name = name.item() if isinstance(name, np.number | np.bool_ | np.str_) else name
-    return name if type(name) in (str, int, float, bool) else str(name)
-
-
-def _form(name: Any) -> Any:
-    return tuple(map(_form, name)) if isinstance(name, tuple) else isinstance(name, str)
+    check_population_columns(sensitive_features, state["_group_columns"])
+    names, codes = read_membership(sensitive_features, n_rows)
+    places = Vocabulary(known, "sensitive_features").find(names)
+    new = places == UNSEEN
+    places[new] = len(known) + np.arange(new.sum())
+    return [*known, *map(plain_value, names[new])], 1 + places[codes]
 
 
 def _check_size(n_populations: int, n_utilities: int) -> None:
-    if n_populations > MAX_GROUPS or (1 + n_populations) * n_utilities > MAX_WATCHED:
+    if (
+        n_populations > MAX_POPULATIONS
+        or (1 + n_populations) * n_utilities > MAX_WATCHED
+    ):
         raise ValueError(
             f"This batch makes {n_populations:,} populations with {n_utilities:,} "
-            f"utilities, above the limit of {MAX_GROUPS:,} populations or "
+            f"utilities, above the limit of {MAX_POPULATIONS:,} populations or "
             f"{MAX_WATCHED:,} pairs. Bin or merge sensitive_features, or watch one "
             "utility such as 'top_class'."
         )

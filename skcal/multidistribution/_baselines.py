@@ -5,7 +5,7 @@ from scipy.special import ndtr, ndtri
 
 from .._arrays import Array
 from .._estimator import run_parallel
-from .._inputs import group_keys, held_warnings, rows_by_group, warn
+from .._inputs import as_objects, held_warnings, rows_by_code, warn
 from .._misreads import Split
 from .._models import share_rows, shuffled
 from ._learners import Learner, ModelLearner
@@ -29,11 +29,11 @@ def baselines(
     learner: Learner, kind: str, groups: Array, codes: Array, n_jobs: int | None
 ) -> Array:
     """Return the loss that each group could have had from a fit of its own."""
-    members = rows_by_group(codes)
+    members = rows_by_code(codes)
     if kind == "fit":
         alone = [
             (learner.take(rows), group)
-            for group, rows in zip(group_keys(groups), members, strict=True)
+            for group, rows in zip(as_objects(groups), members, strict=True)
         ]
         return np.array(run_parallel(_own_loss, alone, n_jobs))
 
@@ -73,12 +73,14 @@ def _own_gain(
     weight = learner.weight
     own = np.zeros(len(weight), dtype=bool)
     own[rows] = True
-    if weight[own].sum() < FEWEST_ROWS:
+    if weight[own].sum() < FEWEST_ROWS * learner.row_weight:
         return 0.0, 0.0
     others = order[~own[order]]
     others = others[:: -(-len(others) // OTHER_ROWS_READ)]
     factor = own.astype(float)
-    factor[others] = min(OTHER_ROWS, weight[~own].sum()) / weight[others].sum()
+    factor[others] = (
+        min(OTHER_ROWS * learner.row_weight, weight[~own].sum()) / weight[others].sum()
+    )
     gains, held = np.zeros((2, len(weight)))
     for (train, test), before in zip(folds, pooled, strict=True):
         if (tested := own & (test > 0)).any():
@@ -93,18 +95,19 @@ def _own_gain(
 def _mean_and_error(
     learner: Learner, values: Array, weight: Array
 ) -> tuple[float, float]:
-    rows, values = learner.rows.reweighted(weight), values[weight > 0]
-    mean = np.average(values, weights=rows.weight)
-    variance = np.average((values - mean) ** 2, weights=rows.weight)
-    size = rows.evidence((values, np.zeros(len(rows)))).sum()
-    return float(mean), float(np.sqrt(variance / size))
+    values, positive = values[weight > 0], weight[weight > 0]
+    mean = np.average(values, weights=positive)
+    variance = np.average((values - mean) ** 2, weights=positive)
+    return float(mean), float(
+        np.sqrt(variance / learner.effective_size(values, weight))
+    )
 
 
-def warn_of_small_groups(learner: Learner, groups: Array, sizes: Array) -> None:
+def warn_of_small_populations(learner: Learner, groups: Array, sizes: Array) -> None:
     """Warn if a fit to the smallest group alone would mostly measure its luck."""
     needed = max(SMALL_GROUP, ROWS_PER_PARAMETER * learner.n_parameters())
     if len(groups) > 1 and round(sizes.min()) < needed:
-        smallest = group_keys(groups)[sizes.argmin()]
+        smallest = as_objects(groups)[sizes.argmin()]
         warn(
             f"Group {smallest!r} has {sizes.min():.0f} row(s), "
             f"and baseline='fit' needs about {needed:,}. A small group's own fit "
@@ -118,7 +121,7 @@ def warn_of_memorising(learner: Learner, losses: Array) -> None:
     if not isinstance(learner, ModelLearner):
         return
     folds = learner.folds(5, np.zeros_like(learner.y))
-    if not folds or folds[0][1].sum() < FEWEST_ROWS:
+    if not folds or folds[0][1].sum() < FEWEST_ROWS * learner.row_weight:
         return
     (train, test), held_out = folds[0], np.zeros(len(losses))
     try:

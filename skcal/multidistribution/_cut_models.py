@@ -9,10 +9,10 @@ predictors whose worst case is no higher than that peak.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linprog
 
 from .._arrays import Array
 from ..ambiguity import AmbiguitySet
+from ..ambiguity._matrix_game import solve_matrix_game
 from ..ambiguity._solve import as_distribution, solve, try_solve
 
 FIRST_CAPACITY = 32
@@ -30,7 +30,7 @@ class Peak(NamedTuple):
     mix: Array
 
 
-class GroupCutModel:
+class PopulationCutModel:
     """The model over a cvxpy variable per group, compiled once for many steps."""
 
     def __init__(self, ambiguity: AmbiguitySet, shares: Array) -> None:
@@ -129,26 +129,3 @@ class RowCutModel:
         weights = as_distribution(blend.value) @ atoms
         self.atoms = np.vstack([self.atoms, weights])
         return weights
-
-
-def solve_matrix_game(payoffs: Array) -> tuple[Array, Array]:
-    """Return the columns' mix with the largest least payoff, and the rows' reply."""
-    n_rows, n_columns = payoffs.shape
-    result = linprog(
-        np.append(np.zeros(n_columns), -1),
-        A_ub=np.column_stack([-payoffs, np.ones(n_rows)]),
-        b_ub=np.zeros(n_rows),
-        A_eq=np.append(np.ones(n_columns), 0)[None, :],
-        b_eq=[1],
-        bounds=[(0, None)] * n_columns + [(None, None)],
-        options={
-            "primal_feasibility_tolerance": 1e-9,
-            "dual_feasibility_tolerance": 1e-9,
-        },
-    )
-    if not result.success:
-        raise RuntimeError(
-            f"The linear program for the worst-case weights failed: {result.message} "
-            "Use a smaller ambiguity set or a larger tol."
-        )
-    return as_distribution(result.x[:-1]), as_distribution(-result.ineqlin.marginals)

@@ -1,16 +1,18 @@
 """Choosing the ambiguity set on held-out rows."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from .._arrays import Array, to_numpy
-from .._estimator import atomic_fit, final_step, run_parallel
+from .._estimator import atomic_fit, run_parallel
 from .._inputs import Rows, check_number, encode_labels
 from .._misreads import Split
-from .._models import model_input
+from .._models import unwrap
+from .._noise import Observations
 from ..ambiguity import AmbiguitySet, ChiSquareBall, Simplex
 from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator
@@ -173,14 +175,14 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
                 "Sets over rows are compared by the worst group's held-out loss. Pass "
                 "sensitive_features, or use MultiDistributionCalibrator with one set."
             )
-        reweighted, _ = training.groups(self.over)
+        reweighted, _ = training.populations(self.over)
         candidates = [self._check_set(each, reweighted) for each in self._candidates()]
-        names, codes = training.groups(
+        names, codes = training.populations(
             "classes" if self.over == "classes" else "groups"
         )
         assert codes is not None
         learner = training.learner
-        folds = learner.folds(self.cv, codes, training.rows.reweighted(learner.weight))
+        folds = learner.folds(self.cv, codes, training.read_rows)
 
         held_out = HeldOutLosses(len(candidates), len(names))
         if len(names) > 1 or self.over == "rows":
@@ -188,7 +190,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         self.best_index_, results = choose_candidate(held_out, caution)
         self.cv_results_ = {"ambiguity": candidates, **results}
         self._solve(training, candidates[self.best_index_])
-        self._warn_without_groups(training)
+        self._warn_without_populations(training)
         return self
 
     def _candidates(self) -> list[AmbiguitySet]:
@@ -202,7 +204,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
             )
         return [check_ambiguity(each, "ambiguities") for each in self.ambiguities]
 
-    def _needs_groups(self) -> bool:
+    def _needs_populations(self) -> bool:
         return self.over != "classes"
 
     def _cross_validate(
@@ -215,7 +217,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
     ) -> None:
         # Workers need no splits, and a generator of them cannot be copied.
         settings = clone(copy(self).set_params(cv=None, ambiguities=None))
-        last = final_step(settings.estimator)
+        last = unwrap(settings.estimator).model
         if isinstance(last, BaseCalibrator):
             # A fold may lack a class, and could not tell the columns by itself.
             last.set_params(classes=training.learner.classes)
@@ -227,9 +229,11 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
                 "No split of cv has test rows, and training rows of enough classes. "
                 "Pass more rows, or use MultiDistributionCalibrator with one set."
             )
-        names, _ = training.groups("classes" if self.over == "classes" else "groups")
+        names, _ = training.populations(
+            "classes" if self.over == "classes" else "groups"
+        )
         tasks = [
-            (settings, training.rows, names, codes, candidates, *f) for f in usable
+            (settings, training.read_rows, names, codes, candidates, *f) for f in usable
         ]
         try:
             outcomes = run_parallel(
@@ -249,7 +253,9 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
             np.concatenate([w[w > 0] for w in weight])
         )
         every = np.hstack(losses)
-        evidence = rows.evidence((every[-1] - every[0], codes[tested]))
+        evidence = Observations.of(rows).effective_weights(
+            (every[-1] - every[0], codes[tested])
+        )
         held_out.record(every, evidence, codes[tested], np.concatenate(baselines))
 
 
@@ -271,31 +277,26 @@ def _score_fold(
     present, train_codes = np.unique(codes[train_weight > 0], return_inverse=True)
     over_rows = settings.over == "rows"
     groups = train.positions if over_rows else names[present]
-    training = Training(estimator, train, loss, is_fold=True)
+    training = Training(estimator, train, loss, weight_type=None)
     game = training.game(
         groups, None if over_rows else train_codes, settings._regret_baseline(), 1
     )
     classes = training.learner.classes
-    test = rows.reweighted(test_weight)
-    X_test = model_input(estimator, test, train)
+    test = replace(rows.reweighted(test_weight), sensitive_features=None)
     # No candidate can predict a class that the fold lacks, so it cannot rank them.
     known = np.isin(test.y, classes)
     y_test = encode_labels(test.y[known], classes)
     row_losses, tol = [], max(settings.tol, training.learner.resolution)
     for candidate in candidates:
         saddle = game.play(
-            candidate._for_groups(groups),
+            candidate._for_populations(groups),
             tol,
             settings.max_iter,
             certify=False,
         )
         saddle.warn_if_unfinished(tol)
         members = training.estimators(saddle.blend)
-        proba = to_numpy(
-            blended_proba(
-                members, saddle.blend.mix, X_test, classes, **test.fit_arguments
-            )
-        )
+        proba = to_numpy(blended_proba(members, saddle.blend.mix, test, classes, train))
         row_losses.append(loss(proba[known], y_test))
     baselines = np.zeros(len(names))
     if not over_rows:

@@ -1,41 +1,33 @@
 """The min-max estimator."""
 
 from copy import deepcopy
-from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, is_tensor, like_input, to_numpy
-from .._estimator import (
-    ProbabilityEstimator,
-    atomic_fit,
-    final_step,
-    is_map,
-    reads_scores,
-    uses_features,
-)
+from .._estimator import ProbabilityEstimator, atomic_fit, is_map
 from .._inputs import (
-    MAX_GROUPS,
+    MAX_POPULATIONS,
+    NewRows,
     check_flag,
     check_integer,
     check_number,
     check_option,
     check_rows,
-    choose_groups,
-    count_rows,
+    choose_populations,
     warn,
     warnings_once,
 )
-from .._models import mirror_input, mirror_tags
+from .._models import mirror_input, mirror_tags, reads_scores, unwrap, uses_features
+from .._noise import WEIGHT_TYPES
 from ..ambiguity import AmbiguitySet, Simplex
 from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator
 from ..losses import get_loss
-from ._baselines import BASELINES, warn_of_memorising, warn_of_small_groups
+from ._baselines import BASELINES, warn_of_memorising, warn_of_small_populations
 from ._learners import CrossFittedLearner
 from ._training import Training, blended_proba, check_estimator
 
@@ -76,7 +68,10 @@ class MinMaxEstimator(ProbabilityEstimator):
         # A model was fitted to NumPy's arrays, and may take no others.
         given = X if not is_tensor(X) or self._reads_scores() else to_numpy(X)
         proba = blended_proba(
-            self.estimators_, self.estimator_weights_, given, self.classes_, features
+            self.estimators_,
+            self.estimator_weights_,
+            NewRows(given, features=features),
+            self.classes_,
         )
         return like_input(proba, X)
 
@@ -126,23 +121,19 @@ class MinMaxEstimator(ProbabilityEstimator):
                 "holds only scores. Set it on RecalibratedClassifier, or pass "
                 "sensitive_features."
             )
-        membership = choose_groups(X, self.sensitive_column, sensitive_features)
+        membership = choose_populations(X, self.sensitive_column, sensitive_features)
         rows = check_rows(
-            count_rows(X),
+            to_numpy(X),
             y,
             sample_weight,
             groups=groups,
-            sensitive_features=membership if self._needs_groups() else None,
+            sensitive_features=membership if self._needs_populations() else None,
             features=features,
-            weight_type=self.weight_type,
         )
-        used = features is not None and self._uses_features()
-        rows = replace(
-            rows, table=to_numpy(X), arguments={"features": rows.table} if used else {}
-        )
-        return Training(self.estimator, rows, get_loss(self.loss))
+        check_option("weight_type", self.weight_type, WEIGHT_TYPES)
+        return Training(self.estimator, rows, get_loss(self.loss), self.weight_type)
 
-    def _needs_groups(self) -> bool:
+    def _needs_populations(self) -> bool:
         return self.over == "groups"
 
     def _check_set(self, ambiguity: AmbiguitySet, groups: Array) -> AmbiguitySet:
@@ -152,15 +143,16 @@ class MinMaxEstimator(ProbabilityEstimator):
                 "noisy label would decide the fit. With over='rows', pass "
                 "ambiguity=CVaR(alpha), KLBall(radius) or ChiSquareBall(radius)."
             )
-        if len(groups) > MAX_GROUPS and not ambiguity._has_closed_form():
+        if len(groups) > MAX_POPULATIONS and not ambiguity._has_closed_form():
             raise ValueError(
                 f"{type(ambiguity).__name__} needs a cvxpy variable for each of "
-                f"{len(groups):,} {self.over}, above the limit of {MAX_GROUPS:,}. Give "
-                "it a worst_case method, or use CVaR, KLBall or ChiSquareBall."
+                f"{len(groups):,} {self.over}, above the limit of "
+                f"{MAX_POPULATIONS:,}. Give it a worst_case method, or use CVaR, "
+                "KLBall or ChiSquareBall."
             )
-        return ambiguity._for_groups(groups)
+        return ambiguity._for_populations(groups)
 
-    def _warn_without_groups(self, training: Training) -> None:
+    def _warn_without_populations(self, training: Training) -> None:
         if self.over == "groups" and training.rows.sensitive_features is None:
             warn(
                 f"{type(self).__name__} got no groups, so this is an ordinary pooled "
@@ -170,7 +162,7 @@ class MinMaxEstimator(ProbabilityEstimator):
     def _solve(self, training: Training, ambiguity: AmbiguitySet) -> None:
         """Play the game on all rows, and measure what its answer really does."""
         learner = training.learner
-        groups, codes = training.groups(self.over)
+        groups, codes = training.populations(self.over)
         ambiguity = self._check_set(ambiguity, groups)
         tol = max(self.tol, learner.resolution)
         with warnings_once() as caught:
@@ -183,12 +175,14 @@ class MinMaxEstimator(ProbabilityEstimator):
         mirror_input(self, self.estimators_[0])
 
         rows = training.rows
-        proba = self.predict_proba(rows.table, **rows.arguments)[rows.positions]
+        proba = self.predict_proba(rows.whole_X, features=rows.whole_features)[
+            rows.positions
+        ]
         losses = learner.loss(proba, learner.y)
         self.ambiguity_ = deepcopy(ambiguity)
         self.groups_, self.group_shares_ = groups, game.shares
         self.group_weights_ = saddle.weights
-        self.group_losses_ = game.group_means(losses)
+        self.group_losses_ = game.population_means(losses)
         self.group_baselines_ = game.baselines
         self.worst_case_loss_ = ambiguity._largest_mean(
             self.group_losses_ - game.baselines, game.shares
@@ -205,17 +199,17 @@ class MinMaxEstimator(ProbabilityEstimator):
             # Cross-fitted steps, as in TargetEncoder, predict on other features.
             and abs(upper - saddle.blend.bound) <= GAP_ROUNDING
         )
-        size = learner.rows.evidence((losses, np.zeros(len(rows)))).sum()
+        size = learner.effective_size(losses)
         self.effective_sample_size_ = float(
             size / (saddle.weights**2 / game.shares).sum()
         )
         self.n_iter_ = saddle.n_fits
         saddle.warn_if_unfinished(tol)
         if self._regret_baseline() == "fit":
-            warn_of_small_groups(learner, groups, size * game.shares)
+            warn_of_small_populations(learner, groups, size * game.shares)
         if len(groups) > 1:
             warn_of_memorising(learner, losses)
-        last = final_step(self.estimators_[self.estimator_weights_.argmax()])
+        last = unwrap(self.estimators_[self.estimator_weights_.argmax()]).model
         if isinstance(last, BaseCalibrator):
             last._warn_of_bounds()
 
@@ -232,10 +226,10 @@ class MinMaxEstimator(ProbabilityEstimator):
 
 def held_min_max(model: Any) -> MinMaxEstimator | None:
     """Return the min-max estimator that a model is, or holds once it is fitted."""
-    inner = final_step(model)
+    inner = unwrap(model).model
     if isinstance(inner, MinMaxEstimator):
         return inner
-    for name in ("best_estimator_", "calibrator_", "estimator_"):
+    for name in ("calibrator_", "estimator_"):
         held = getattr(inner, name, None)
         if held is not None and (found := held_min_max(held)) is not None:
             return found
@@ -411,7 +405,7 @@ class MultiDistributionCalibrator(MinMaxEstimator):
             X, y, sample_weight, sensitive_features, groups, features
         )
         self._solve(training, ambiguity)
-        self._warn_without_groups(training)
+        self._warn_without_populations(training)
         effective = self.effective_sample_size_
         size = effective * (self.group_weights_**2 / self.group_shares_).sum()
         if effective < min(FEW_ROWS_PER_CLASS * len(self.classes_), 0.499 * size):

@@ -105,7 +105,7 @@ def max_entropy_mixture(
     totals = tables.sum(axis=(1, 2))
     shares = check_shares(totals if prior is None else prior, len(tables), "prior")
     tables = tables / totals[:, None, None]
-    ambiguity = check_ambiguity(ambiguity)._for_groups(np.arange(len(tables)))
+    ambiguity = check_ambiguity(ambiguity)._for_populations(np.arange(len(tables)))
 
     usual = tables.sum(axis=2).max(axis=0)
     used = usual > 0

@@ -15,7 +15,7 @@ from .._arrays import Array
 from .._estimator import progress
 from .._inputs import warn
 from ..ambiguity import AmbiguitySet
-from ._cut_models import GroupCutModel, RowCutModel
+from ._cut_models import PopulationCutModel, RowCutModel
 from ._learners import Learner
 
 # Dual values below this are the interior-point solver's zeros.
@@ -78,7 +78,7 @@ class Game:
         self.fitted_at: list[Array] = []
         self.n_fits = 0
 
-    def group_means(self, row_values: Array) -> Array:
+    def population_means(self, row_values: Array) -> Array:
         """Return the weighted mean of each group."""
         return self._totals(self.learner.weight * row_values) / self.sizes
 
@@ -99,7 +99,7 @@ class Game:
         model = (
             RowCutModel(ambiguity, self.shares, np.array([*visited, weights]))
             if self.codes is None
-            else GroupCutModel(ambiguity, self.shares)
+            else PopulationCutModel(ambiguity, self.shares)
         )
         best: Blend | None = None
         aim, entropy, promised = FIRST_AIM, 0.0, 0.0
@@ -175,7 +175,7 @@ class Game:
         self.n_fits += 1
 
     def _add_cut(self, member: Any) -> None:
-        losses = self.group_means(self.learner.row_losses(member))
+        losses = self.population_means(self.learner.row_losses(member))
         self.members.append(member)
         self.cuts.append(losses - self.baselines)
         self.offsets.append(self.learner.penalty(member))

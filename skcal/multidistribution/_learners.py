@@ -11,9 +11,10 @@ from sklearn.base import clone
 
 from .._arrays import Array, Tensor, to_numpy
 from .._estimator import FORMAT_VERSION, predict_sample, unrouted
-from .._inputs import Rows, Sample, check_new_scores
+from .._inputs import NewRows, Rows, Sample, check_new_scores, row_keys
 from .._misreads import Split
-from .._models import feature_keys, fit_model, model_input, model_scores, share_rows
+from .._models import fit_model, model_input, scores_of, share_rows
+from .._noise import Observations
 from .._softmax import SoftmaxProblem, WeightedProblem, loss_keys
 from ..calibrators import BaseCalibrator
 from ..losses import LOG_LOSS, Loss
@@ -72,6 +73,17 @@ class Learner(ABC):
         """Make folds stratified by group and class; a splitter sees ``rows``."""
         strata = np.unique(codes * len(self.classes) + self.y, return_inverse=True)[1]
         return share_rows(rows or self.rows, cv, self.fold_keys, strata)
+
+    def effective_size(self, values: Array, weight: Array | None = None) -> float:
+        """Return how many independent rows a mean of ``values`` is worth."""
+        rows = self.rows if weight is None else self.rows.reweighted(weight)
+        measure = values, np.zeros(len(rows))
+        return float(Observations.of(rows).effective_weights(measure).sum())
+
+    @property
+    def row_weight(self) -> float:
+        """The weight that is worth one row."""
+        return Observations.of(self.rows).typical_weight
 
     def plain_fit(self) -> Any:
         """Return an estimator fitted to the rows' own weights."""
@@ -144,7 +156,7 @@ class CrossFittedLearner(MapLearner):
 
     def fit(self, weight: Array, start: Any = None) -> tuple[Any, Array]:
         # Uneven weights hold less evidence, which the map must know to stop in time.
-        evidence = weight * (weight.sum() / (weight**2 / self.weight).sum())
+        evidence = Observations(weight, weight / self.weight).effective_weights()
         fitted = copy(self.reader)
         return fitted, self.loss(self.refit(fitted, evidence), self.y)
 
@@ -222,17 +234,8 @@ class ModelLearner(Learner):
         return self._fit_copy(clone(self.estimator), weight)
 
     def row_losses(self, member: Any) -> Array:
-        return self.loss(
-            to_numpy(
-                member_proba(
-                    member,
-                    self.X,
-                    self.classes,
-                    self.rows.fit_arguments.get("features"),
-                )
-            ),
-            self.y,
-        )
+        rows = NewRows(self.X, features=self.rows.features)
+        return self.loss(to_numpy(member_proba(member, rows, self.classes)), self.y)
 
     def take(self, rows: Array) -> Learner:
         return type(self)(self.estimator, self.rows.take(rows), self.loss)
@@ -242,14 +245,12 @@ class ModelLearner(Learner):
         part = type(self)(self.estimator, train, self.loss)
         if len(part.classes) == 1:
             return np.full(len(test), np.nan)
-        X = model_input(self.estimator, test, train)
-        features = test.fit_arguments.get("features")
-        proba = member_proba(part.plain_fit(), X, self.classes, features)
+        proba = member_proba(part.plain_fit(), test, self.classes, train)
         known = np.isin(test.y, part.classes)
         return np.where(known, self.loss(proba, self.y[tested]), np.nan)
 
     def fold_keys(self) -> tuple[Array, Array]:
-        return feature_keys(self.rows)
+        return row_keys(self.rows.X), np.zeros(len(self.rows))
 
     def n_parameters(self) -> int:
         n_columns = (*getattr(self.X, "shape", ()), 1, 1)[1]
@@ -266,9 +267,11 @@ class ModelLearner(Learner):
             return fit_model(estimator, rows, self.X)
 
 
-def member_proba(fitted: Any, X: Any, classes: Array, features: Any = None) -> Tensor:
+def member_proba(
+    fitted: Any, rows: Rows | NewRows, classes: Array, train: Rows | None = None
+) -> Tensor:
     """Return a fitted estimator's checked float64 probabilities for ``classes``."""
-    proba = model_scores(fitted, X, "predict_proba", classes, features=features)
+    proba = scores_of(fitted, rows, classes=classes, train=train)
     if len(classes) == 1:
         return np.ones((proba.shape[0], 1))
     name = f"The output of {type(fitted).__name__}.predict_proba"

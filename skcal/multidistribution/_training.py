@@ -4,23 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from .._arrays import PROBA_FLOOR, Array, Tensor, namespace
-from .._estimator import (
-    final_step,
-    is_map,
-    is_plain,
-    routing_enabled,
-    unrouted,
-    weight_keyword,
-)
-from .._inputs import Rows
-from .._misreads import warn_of_sampling_weights
-from .._models import model_input
+from .._estimator import is_map, is_plain, routing_enabled, unrouted
+from .._inputs import NewRows, Rows, refuse_two_spellings
+from .._models import model_input, unwrap, weight_keyword
+from .._noise import read_for_fit
 from ..calibrators._base import check_map
 from ..losses import Loss
 from ._baselines import baselines
@@ -37,13 +30,13 @@ def check_estimator(estimator: Any) -> None:
             f"calibration map; got {estimator!r}. For a model that gives only margins, "
             "use RecalibratedClassifier(model, MultiDistributionCalibrator(map))."
         )
-    if isinstance(final_step(estimator), FrozenEstimator):
+    if unwrap(estimator).is_frozen:
         raise TypeError(
             "A frozen estimator cannot be refitted to weights. Use "
             "RecalibratedClassifier(frozen, MultiDistributionCalibrator(map))."
         )
     weight_keyword(estimator)
-    if is_map(last := final_step(estimator)):
+    if is_map(last := unwrap(estimator).model):
         check_map("estimator", last)
 
 
@@ -55,9 +48,9 @@ class Training:
     """
 
     def __init__(
-        self, estimator: Any, rows: Rows, loss: Loss, *, is_fold: bool = False
+        self, estimator: Any, rows: Rows, loss: Loss, weight_type: str | None
     ) -> None:
-        """Take rows with ``X`` as features, and a map's features as an argument."""
+        """Take the caller's ``weight_type``, or None if it has been applied."""
         self.steps: list[Pipeline] = []
         self.rows, estimator = rows.with_weight(), clone(estimator)
         if get_tags(estimator).input_tags.pairwise and len(self.rows) < len(rows):
@@ -67,9 +60,6 @@ class Training:
             )
         # A map learns its classes from the rows without weight too.
         rows = rows if is_plain(estimator, "fit", "predict_proba") else self.rows
-        if is_fold and rows.weight_type == "auto":
-            # A fold holds fractions of counts, which would pass for sampling weights.
-            rows = replace(rows, weight_type="counts")
         X = model_input(estimator, rows, rows)
         while type(estimator) is Pipeline:
             self.steps.append(estimator)
@@ -83,22 +73,34 @@ class Training:
                 X,
                 rows.y,
                 rows.weight,
+                weight_type=weight_type or "counts",
                 groups=rows.groups,
-                weight_type=rows.weight_type,
-                **rows.fit_arguments,
+                sensitive_features=rows.sensitive_features,
+                features=rows.features if estimator._uses_features() else None,
             )
-            # A fold's weights are parts of checked ones, so they are not scaled again.
-            sample = sample.reweighted(rows.weight) if is_fold else sample
+            if weight_type is None:
+                sample = replace(
+                    sample, weight=rows.weight, unit_weight=rows.unit_weight
+                )
             self.learner: Learner = map_learner(estimator, sample, loss)
         else:
-            warn_of_sampling_weights(rows)
+            refuse_two_spellings("y", pd.unique(rows.y))
+            rows = rows if weight_type is None else read_for_fit(rows, weight_type)
             kind = (
                 LogisticLearner if is_ridge_logistic(estimator, loss) else ModelLearner
             )
-            rows = replace(rows.with_features(X), sensitive_features=None)
+            rows = replace(rows.with_X(X), sensitive_features=None)
             self.learner = kind(estimator, rows, loss)
 
-    def groups(self, over: str) -> tuple[Array, Array | None]:
+    @property
+    def read_rows(self) -> Rows:
+        """The caller's rows of positive weight, weighted as the learner reads them."""
+        read = self.learner.rows
+        return replace(
+            self.rows, weight=read.weight, unit_weight=read.unit_weight, weighted=True
+        )
+
+    def populations(self, over: str) -> tuple[Array, Array | None]:
         """Return the groups' names and each row's group, or None if rows are groups."""
         if over == "rows":
             return self.rows.positions, None
@@ -145,10 +147,14 @@ def _fit_head(head: Pipeline, X: Any, labels: Array, weight: Array) -> Any:
 
 
 def blended_proba(
-    estimators: list[Any], mix: Array, X: Any, classes: Array, features: Any = None
+    estimators: list[Any],
+    mix: Array,
+    rows: Rows | NewRows,
+    classes: Array,
+    train: Rows | None = None,
 ) -> Tensor:
     """Average the probabilities of fitted estimators."""
-    proba = float(mix[0]) * member_proba(estimators[0], X, classes, features)
+    proba = float(mix[0]) * member_proba(estimators[0], rows, classes, train)
     for share, fitted in zip(mix[1:].tolist(), estimators[1:], strict=True):
-        proba += share * member_proba(fitted, X, classes, features)
+        proba += share * member_proba(fitted, rows, classes, train)
     return namespace(proba).at_least(proba, PROBA_FLOOR)

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from inspect import signature
 from typing import Any, Self
 
-from .._estimator import predict_with, reads_scores
-from .._models import renormalised
+from .._inputs import check_new_rows, check_same_order
+from .._models import features_or_X, scores_of
 from ._drawing import matplotlib_module
 
 
@@ -50,9 +50,9 @@ class Display(Canvas, ABC):
         display
         """
         given = {n: kwargs.pop(n, None) for n in ("sensitive_features", "features")}
-        proba = renormalised(predict_with(estimator, X, **given))
-        if given["features"] is None and not reads_scores(estimator):
-            given["features"] = X
+        proba = scores_of(estimator, check_new_rows(X, **given))
+        check_same_order(X=X, y=y)
+        given["features"] = features_or_X(estimator, X, given["features"])
         taken = signature(cls.from_predictions).parameters
         kwargs |= {name: value for name, value in given.items() if name in taken}
         # Whatever the estimator reads, what it gives is probabilities.

@@ -5,7 +5,7 @@ from typing import Any, Self
 import pandas as pd
 
 from .._estimator import check_predictions
-from ..metrics._audits import independent_rows, warn_of_few_groups
+from .._noise import warn_of_few_clusters
 from ..metrics._validation import benefit_table, class_events
 from ._base import Display
 from ._drawing import add_to_legend, line_style, shade
@@ -91,8 +91,8 @@ class DecisionCurveDisplay(Display):
                 f"A decision curve is about one class of the {sample.n_classes}. "
                 "Pass label= to choose it, and name= for the legend."
             )
-        warn_of_few_groups(sample)
-        (event,) = class_events(independent_rows(sample), label)
+        warn_of_few_clusters(sample)
+        (event,) = class_events(sample, label)
         return cls(benefit_table(event, thresholds, 0.95), name=name).plot(ax, **kwargs)
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:

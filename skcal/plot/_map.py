@@ -7,9 +7,14 @@ import pandas as pd
 from scipy.special import expit
 
 from .._arrays import Array
-from .._estimator import inner_estimators, predict_with, reads_scores
-from .._inputs import check_classes, check_scores, encode_labels
-from .._models import class_scores
+from .._inputs import (
+    NewRows,
+    check_classes,
+    check_new_rows,
+    check_scores,
+    encode_labels,
+)
+from .._models import reads_scores, scores_of, unwrap
 from ..classifier import RecalibratedClassifier
 from ..metrics._validation import RARE
 from ._base import Display
@@ -102,7 +107,7 @@ class CalibrationMapDisplay(Display):
         -------
         CalibrationMapDisplay
         """
-        *head, fitted = inner_estimators(estimator)
+        head, fitted, _ = unwrap(estimator)
         is_wrapper = isinstance(fitted, RecalibratedClassifier)
         if not hasattr(fitted, "classes_") or not (is_wrapper or reads_scores(fitted)):
             raise TypeError(
@@ -114,13 +119,12 @@ class CalibrationMapDisplay(Display):
             X = _grid(fitted, label)
         for step in head:
             X = step.transform(X)
+        rows = check_new_rows(X, sensitive_features, features)
         if isinstance(fitted, RecalibratedClassifier):
-            before = _original_proba(fitted, X, sensitive_features)
+            before = _original_proba(fitted, rows)
         else:
             before = check_scores(X, _input_type(fitted)).proba()
-        after = predict_with(
-            fitted, X, sensitive_features=sensitive_features, features=features
-        )
+        after = scores_of(fitted, rows)
         kwargs.pop("input_type", None)
         return cls.from_predictions(
             before, after, label=label, labels=fitted.classes_, **kwargs
@@ -208,12 +212,10 @@ def _input_type(fitted: Any) -> str:
     return "logits" if "logits" in declared else "proba"
 
 
-def _original_proba(wrapper: Any, X: Any, sensitive_features: Any) -> Array:
-    method, given = wrapper.response_method_, {"sensitive_features": sensitive_features}
+def _original_proba(wrapper: Any, rows: NewRows) -> Array:
+    method = wrapper.response_method_
     input_type = "proba" if method == "predict_proba" else "logits"
-    scores = (
-        class_scores(m, X, method, wrapper.classes_, **given) for m in wrapper._models()
-    )
+    scores = (scores_of(m, rows, method, wrapper.classes_) for m in wrapper._models())
     return np.mean([check_scores(each, input_type).proba() for each in scores], axis=0)
 
 

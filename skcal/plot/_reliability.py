@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from .._estimator import check_predictions
 from .._inputs import check_flag
-from ..metrics._audits import warn_of_few_groups
+from .._noise import warn_of_few_clusters
 from ..metrics._validation import (
     reliability,
     smooth_reliability,
@@ -13,13 +13,6 @@ from ..metrics._validation import (
 from ..utilities import ClassWise
 from ._base import Display
 from ._drawing import draw_reliability
-
-
-class _Default(str):
-    """A default that can be told from the same name, asked for."""
-
-
-TOP_CLASS = _Default("top_class")
 
 
 class ReliabilityDisplay(Display):
@@ -69,7 +62,7 @@ class ReliabilityDisplay(Display):
         weight_type: str = "auto",
         features: Any = None,
         input_type: str = "proba",
-        utility: Any = TOP_CLASS,
+        utility: Any = None,
         smooth: bool = False,
         n_bins: int = 10,
         strategy: str = "quantile",
@@ -85,9 +78,10 @@ class ReliabilityDisplay(Display):
             As in [`audit_utility`][skcal.metrics.audit_utility].
         features : array-like or DataFrame, default=None
             The columns for costs that vary by row.
-        utility : str or utility, default="top_class"
-            See [`skcal.utilities`][skcal.utilities]. ``"top_class"`` warns if it hides
-            errors that cancel between classes, and ``TopClass()`` does not.
+        utility : str or utility, default=None
+            See [`skcal.utilities`][skcal.utilities]. None is ``"top_class"``, which
+            warns if it hides errors that cancel between classes; ``TopClass()`` does
+            not.
         smooth : bool, default=False
             Whether to draw a loess curve in place of bins. With two classes its default
             utility is the probability of the second.
@@ -116,13 +110,16 @@ class ReliabilityDisplay(Display):
             features=features,
             input_type=input_type,
         )
-        if check_flag("smooth", smooth):
-            if utility is TOP_CLASS and sample.n_classes == 2:
-                utility = ClassWise(sample.classes.item(1))
+        is_binary_curve = check_flag("smooth", smooth) and sample.n_classes == 2
+        if utility is None:
+            utility = (
+                ClassWise(sample.classes.item(1)) if is_binary_curve else "top_class"
+            )
+        if smooth:
             diagram = smooth_reliability(sample, utility)
         else:
             diagram = reliability(sample, utility, n_bins, strategy)
-        warn_of_few_groups(sample)
+        warn_of_few_clusters(sample)
         warn_if_top_class_hides(sample, utility)
         return cls(diagram, name=name).plot(ax, **kwargs)
 

@@ -1,6 +1,5 @@
 """What robustness costs: worst-group against mean loss."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +7,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from .._estimator import check_predictions, unrouted
-from .._inputs import check_features, check_rows, choose_groups, count_rows
+from .._inputs import check_rows, choose_populations
 from .._models import HeldOutScores, split_rows
 from ..ambiguity import ChiSquareBall
 from ..losses import get_loss
@@ -104,23 +103,19 @@ class RobustnessDisplay(Display):
             )
         has_radius = hasattr(parameters[key], "radius")
         ball = parameters[key] if has_radius else ChiSquareBall(0)
-        membership = choose_groups(
+        membership = choose_populations(
             X, parameters.get("sensitive_column"), sensitive_features
         )
         if membership is None:
             raise ValueError("The worst group needs groups. Pass sensitive_features.")
         rows = check_rows(
-            count_rows(X),
+            X,
             y,
             sample_weight,
             groups=groups,
             sensitive_features=membership,
-            features=X,
+            features=features,
         ).with_weight()
-        if features is not None:
-            rows = replace(
-                rows, arguments={"features": check_features(features, count_rows(X))}
-            )
         splits, classes = split_rows(rows, cv, shuffle=True), np.unique(rows.y)
         tested = rows.take(np.concatenate([test for _, test in splits]))
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .._inputs import name_of, readable
-from ..metrics._audits import FEWEST_GROUPS, SIGNIFICANCE, units_of
+from .._noise import FEWEST_CLUSTERS
+from ..metrics._audits import SIGNIFICANCE
 from ..metrics._validation import Event
 
 # The usual least number of events for a validation.
@@ -17,20 +17,25 @@ N_NAMED = 5
 
 def describe_rows(event: Event) -> str:
     """Say what was validated, and how much evidence that is."""
-    sample, n_events = event.sample, int(event.hit.sum())
-    text = f"{len(sample):,} rows"
-    if sample.is_clustered:
-        n_groups = units_of(sample).max() + 1
+    sample, observations = event.sample, event.observations
+    n_rows, n_events = (
+        round(observations.number),
+        round(observations.count[event.hit].sum()),
+    )
+    text = f"{n_rows:,} rows"
+    if observations.are_clustered:
+        n_groups = observations.units.max() + 1
         text += f" in {n_groups:,} groups, by which noise is counted"
-        text += "; with so few, it can be understated" * int(n_groups < FEWEST_GROUPS)
+        text += "; with so few, it can be understated" * int(n_groups < FEWEST_CLUSTERS)
     if sample.n_classes > 2:
         return f"{text}. There are {sample.n_classes:,} classes."
+    rate = "rate" if observations.weigh_alike else "weighted rate"
     text += (
         f". Class {name_of(event.label)} occurs in {n_events:,}, a "
-        f"{'weighted ' * bool(np.ptp(sample.weight))}rate of {_percent(event.rate)}; "
+        f"{rate} of {_percent(event.rate)}; "
         f"the model predicts {_percent(event.share @ event.proba)}."
     )
-    if min(n_events, len(sample) - n_events) < FEW_EVENTS:
+    if min(n_events, n_rows - n_events) < FEW_EVENTS:
         text += f" With under {FEW_EVENTS} rows of one outcome, only large faults show."
     return text
 

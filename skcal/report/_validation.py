@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .._estimator import check_predictions
-from .._inputs import Sample, check_number, check_seed, name_of
+from .._inputs import Sample, check_number, check_same_order, check_seed, name_of
+from .._noise import warn_of_few_clusters
 from ..losses import LOG_LOSS
 from ..metrics import ErrorBounds, SegmentAudit, UtilityAudit
 from ..metrics._audits import (
@@ -16,10 +17,8 @@ from ..metrics._audits import (
     audit_sample,
     audit_sample_segments,
     bounds_of_sample,
-    independent_rows,
-    under_both_readings,
-    warn_of_few_groups,
 )
+from ..metrics._populations import by_population
 from ..metrics._validation import (
     Event,
     benefit_table,
@@ -185,7 +184,7 @@ def validate(
     2,000 rows...
     The probabilities are miscalibrated...
     """
-    given = check_predictions(
+    sample = check_predictions(
         y_true,
         y_proba,
         labels,
@@ -197,13 +196,14 @@ def validate(
         input_type=input_type,
     )
     level = check_number("confidence", confidence, above=0, at_most=MAX_CONFIDENCE)
-    seed, sample = check_seed(random_state), independent_rows(given)
+    seed = check_seed(random_state)
+    check_same_order(y_true=y_true, y_proba=y_proba, bins=bins)
     is_binary, stated = (
         sample.n_classes == 2,
         None if utility is None else pinned(utility),
     )
     utility = stated or (ClassWise(sample.classes.item(1)) if is_binary else "combined")
-    warn_of_few_groups(sample)
+    warn_of_few_clusters(sample)
 
     statistics = sample_statistics(sample, level)
     label = sample.classes.item(1)
@@ -217,11 +217,7 @@ def validate(
     net_benefit = benefit_table(event, thresholds, level)
 
     draws: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
-    audit = under_both_readings(
-        lambda read: audit_sample(read, utility, **draws),
-        lambda found: found.p_value <= SIGNIFICANCE,
-        given,
-    )
+    audit = audit_sample(sample, utility, **draws)
     curves = {
         "class": smooth_reliability(sample, ClassWise(label), level),
         "utility": (
@@ -232,7 +228,7 @@ def validate(
     bounds = bounds_of_sample(sample, utility, level, seed, n_jobs)
     by_group = segments = None
     if sensitive_features is not None:
-        by_group = _by_group(
+        by_group = _population_table(
             event if is_binary else _top_class(sample), utility, level, draws
         )
     if features is not None:
@@ -251,7 +247,7 @@ def _top_class(sample: Sample) -> Event:
     )
 
 
-def _by_group(
+def _population_table(
     event: Event, utility: Any, confidence: float, draws: dict[str, Any]
 ) -> pd.DataFrame:
     names, codes = event.sample.populations()
@@ -259,15 +255,16 @@ def _by_group(
     table = rate_table(event, codes, index, confidence).loc[:, :"upper"]
     # Only a group that beats every draw needs enough of them to survive the correction.
     enough = min(round(2 * len(names) / SIGNIFICANCE), MAX_GROUP_DRAWS)
-    records = []
-    for code in range(len(names)):
-        part = event.sample.take(codes == code)
+
+    def measure(part: Sample) -> dict[str, Any]:
         audit = audit_sample(part, utility, **draws)
         if audit.p_value <= 0.01 and enough > 199:
             audit = audit_sample(part, utility, n_resamples=enough, **draws)
         found = {name: getattr(audit, name) for name in FROM_AUDIT}
-        records.append({"log_loss": LOG_LOSS.mean(part), **found})
-    table = pd.concat([table, pd.DataFrame(records, index)], axis=1)
+        return {"log_loss": LOG_LOSS.mean(part), **found}
+
+    audits = by_population(event.sample, measure).set_axis(index)
+    table = pd.concat([table, audits], axis=1)
     excess = table["error"] - table["noise_floor"]
     table = table.iloc[np.lexsort((-excess, table["p_value"]))]
     holm = table["p_value"] * np.arange(len(table), 0, -1)

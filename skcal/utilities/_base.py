@@ -74,7 +74,7 @@ class Family(ABC):
         """Return the ``(n_rows, n_feature_columns)`` values that scale the payoffs."""
         if not self.feature_columns:
             return np.empty((len(sample), 0))
-        return read_units(sample.table, self.feature_columns, sample.positions)
+        return read_units(sample.whole_features, self.feature_columns, sample.positions)
 
     def stakes(self, units: Tensor) -> Tensor | None:
         """Bound how far each row's payoffs lie apart, as a column, if that varies."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .._inputs import Sample, design_effect
+from .._inputs import Sample
+from .._noise import Observations
 from ._base import Family, Member
 
 
@@ -20,20 +21,18 @@ def standard_error(family: Family, member: Member, sample: Sample) -> float:
 def _own_effect(family: Family, member: Member, sample: Sample) -> float:
     """Return by what factor the sample's size misstates this utility's variance.
 
-    That size allows for sampling weights and groups as they affect a typical row.
+    That size allows for sampling weights and clusters as they affect a typical row.
     """
-    grouped = sample.clusters is not None and sample.clusters.any()
-    if not (grouped or sample.sampled):
+    observations = Observations.of(sample)
+    if sample.groups is None and observations.weigh_alike:
         return 1.0
     residual = member.realize(family.outcomes(sample, sample.y)) - member.predicted
-    weight, effect = sample.weight, 1.0
-    if sample.sampled and (squares := weight * residual**2).any():
+    effect = 1.0
+    if (squares := sample.weight * residual**2).any():
         # The noisy rows may be the light ones, as are events beside sampled non-events.
-        effect = np.average(weight, weights=squares) / np.average(
-            weight, weights=weight
+        effect = (
+            np.average(sample.unit_weight, weights=squares)
+            / observations.typical_weight
         )
-    if grouped:
-        assert sample.clusters is not None
-        measured = design_effect(residual, member.predicted, weight, sample.clusters)
-        effect = max(effect, measured) if measured > 1 else effect
-    return float(effect)
+    measured = observations.design_effect(residual, member.predicted)
+    return float(max(effect, measured) if measured > 1 else effect)

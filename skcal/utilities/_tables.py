@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Array, Tensor, namespace
+from .._inputs import Vocabulary, column_names
 from .._misreads import check_layout
 
 # Expected costs this close, relatively, differ by rounding alone.
@@ -35,9 +36,9 @@ def by_class(name: str, table: Any, classes: Array) -> Any:
     if not isinstance(table, pd.Series | pd.DataFrame):
         return table
     labels, wanted = table.index.tolist(), classes.tolist()
-    if len(labels) == len(wanted) and set(labels) == set(wanted):
-        position = {label: row for row, label in enumerate(labels)}
-        return table.iloc[[position[label] for label in wanted]]
+    columns = Vocabulary(wanted, f"The index of {name}").find(labels, any_form=True)
+    if sorted(columns) == list(range(len(wanted))):
+        return table.iloc[columns.argsort()]
     # A default index is no claim about labels, unless it could be read as some.
     if labels == list(range(len(labels))) and not set(labels) & set(wanted):
         return table
@@ -58,7 +59,11 @@ def check_costs(costs: Any, classes: Array, name: str = "costs") -> tuple[Array,
             f"{len(classes)} true classes; got shape {matrix.shape}. If the rows are "
             "actions, transpose it."
         )
-    return matrix, np.asarray(getattr(costs, "columns", range(matrix.shape[1])))
+    return matrix, np.asarray(
+        costs.columns
+        if isinstance(costs, pd.DataFrame)
+        else column_names(costs) or range(matrix.shape[1])
+    )
 
 
 def check_cost_terms(
@@ -66,7 +71,7 @@ def check_cost_terms(
 ) -> tuple[list[Array], Array]:
     """Return named cost matrices that are to be added up, and the actions' names."""
     checked = {name: check_costs(each, classes, name) for name, each in tables.items()}
-    frames = [name for name, each in tables.items() if hasattr(each, "columns")]
+    frames = [name for name, each in tables.items() if column_names(each)]
     first = (frames or list(tables))[0]
     shape, actions = checked[first][0].shape, checked[first][1]
     matrices = []
@@ -100,8 +105,11 @@ def expected_costs(proba: Array, costs: Array) -> tuple[Array, Array]:
     """
     expected = np.tensordot(proba, costs, axes=1)
     magnitude = expected if costs.min() >= 0 else np.tensordot(proba, abs(costs), 1)
-    tied = expected <= expected.min(axis=-1, keepdims=True) + COST_TIE * magnitude
-    action = tied.argmax(axis=-1)
+    n_actions = costs.shape[-1]
+    action = _first_best(
+        -expected.reshape(-1, n_actions), magnitude.reshape(-1, n_actions)
+    )
+    action = action.reshape(expected.shape[:-1])
     return action, np.take_along_axis(expected, action[..., None], axis=-1)[..., 0]
 
 
@@ -117,5 +125,11 @@ def cheapest_action(
     for k, rate in enumerate(rates):
         gain = gain - units[:, k : k + 1] * xp.linear(proba, rate.T)
         magnitude = magnitude + abs(units[:, k : k + 1]) * xp.linear(proba, abs(rate.T))
+    return _first_best(gain, magnitude)
+
+
+def _first_best(gain: Tensor, magnitude: Tensor) -> Tensor:
+    """Return each row's first column whose gain is the largest, but for rounding."""
+    xp = namespace(gain)
     tied = gain + COST_TIE * magnitude >= xp.row_max(gain)
     return xp.argmax(xp.astype(tied, xp.int32), axis=1)

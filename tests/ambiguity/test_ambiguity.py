@@ -133,10 +133,10 @@ def test_distances_align_by_label():
     names = ["c", "a", "b"]
     table = pd.DataFrame([[0, 1, 2], [3, 0, 4], [5, 6, 0]], names, names)
     ball = WassersteinBall(1, table)
-    aligned = ball._for_groups(np.array(["a", "c"]))
+    aligned = ball._for_populations(np.array(["a", "c"]))
     assert aligned.distances.tolist() == [[0, 3], [1, 0]]
     with pytest.raises(ValueError, match="name every group"):
-        ball._for_groups(np.array(["a", "z"]))
+        ball._for_populations(np.array(["a", "z"]))
 
 
 def test_sets_are_plain_parameters():

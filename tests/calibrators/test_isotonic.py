@@ -25,7 +25,8 @@ def test_equals_scikit_learn_on_every_entry(per_class, tied):
         curve.fit(proba.ravel(), hit.ravel(), weight.repeat(4))
         columns = [curve.predict(column) for column in new.T]
     expected = np.column_stack(columns) + 1 / (4 * weight.sum())
-    ours = IsotonicCalibration(per_class=per_class).fit(proba, y, weight).transform(new)
+    curves = IsotonicCalibration(per_class=per_class, weight_type="counts")
+    ours = curves.fit(proba, y, weight).transform(new)
     np.testing.assert_allclose(
         ours, expected / expected.sum(1, keepdims=True), atol=1e-6
     )

@@ -98,7 +98,12 @@ def test_weights_and_groups_set_the_sample_size():
     once = fitted(proba, y).transform(proba)
     surveyed = fitted(proba, y, np.full(150, 500), weight_type="sampling")
     np.testing.assert_allclose(surveyed.transform(proba), once, atol=1e-6)
-    copies, groups = (proba.repeat(20, 0), y.repeat(20, 0)), np.arange(3000) // 20
+    # Near copies, which only their groups give away.
+    jitter = np.random.default_rng(0).normal(0, 1e-3, (3000, z.shape[1]))
+    copies, groups = (
+        (expit(z.repeat(20, 0) + jitter), y.repeat(20, 0)),
+        np.arange(3000) // 20,
+    )
     grouped, ungrouped = (
         abs(
             MultilabelCalibration().fit(*copies, groups=g).transform(proba) - once
@@ -106,6 +111,8 @@ def test_weights_and_groups_set_the_sample_size():
         for g in (groups, None)
     )
     assert grouped < ungrouped / 4
+    exact = fitted(proba.repeat(20, 0), y.repeat(20, 0))
+    np.testing.assert_allclose(exact.transform(proba), once, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["hard", "separable", "constant", "no positives"])

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skcal import TemperatureScaling, UtilityPatching, VectorScaling
 from skcal._arrays import project_to_simplex
 from skcal._estimator import check_predictions
-from skcal.calibrators import _patching
+from skcal._noise import as_evidence
 from skcal.metrics import audit_utility, expected_cost, utility_error_distribution
 from skcal.metrics import utility_calibration_error as uc
 from skcal.utilities import ClassWise, Decision, RandomLinear, RandomRank
@@ -47,7 +47,9 @@ def test_every_step_lowers_the_loss_and_replay_is_the_fit(update, loss, learning
 @pytest.mark.parametrize("single_precision", [False, True])
 def test_a_large_family_ends_with_a_full_audit(single_precision, monkeypatch):
     if single_precision:
-        monkeypatch.setattr(_patching, "SINGLE_PRECISION_ENTRIES", 0)
+        monkeypatch.setattr(
+            "skcal.calibrators._patching._map.SINGLE_PRECISION_ENTRIES", 0
+        )
     y, proba = predictions(800, 60)
     fitted = UtilityPatching(init="passthrough", tol=0.02, classes=range(60))
     left = uc(y, fitted.fit_transform(proba, y), labels=range(60))
@@ -135,9 +137,7 @@ def test_the_noise_level_is_the_spread_of_the_mean_residual(design):
             weight = np.where(proba > 0.3, 3000.0, 100.0)
         if design == "downsampled":
             weight = np.where(y, 1, 10.0 * (rng.random(4000) < 0.1))
-        sample = check_predictions(
-            y, proba, None, weight, groups=groups, weight_type="sampling"
-        ).as_evidence()
+        sample = as_evidence(check_predictions(y, proba, None, weight, groups=groups))
         (family,) = bind(ClassWise(1), sample.classes)
         (member,) = family.evaluate(sample, np.array([0]))
         means.append(np.average(y - proba, weights=weight))

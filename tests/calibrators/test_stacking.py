@@ -14,8 +14,8 @@ from skcal import (
 )
 from skcal._estimator import check_predictions
 from skcal._models import share_rows
-from skcal._softmax import _temperature_search, score_keys
-from skcal.calibrators._stacking import _blend, condensed
+from skcal._softmax import _temperature_search, likeliest_mixture, score_keys
+from skcal.calibrators._stacking import condensed
 from tests.simulate import log_loss, predictions
 
 
@@ -42,7 +42,7 @@ def test_blend_equals_expectation_maximisation():
     for _ in range(3000):
         blend = blend * ((weight / (likelihood @ blend)) @ likelihood) + prior
         blend /= blend.sum()
-    ours = _blend.likeliest_blend(likelihood, weight, prior)
+    ours = likeliest_mixture(likelihood, weight, prior)
     np.testing.assert_allclose(ours, blend, atol=1e-7)
 
 

@@ -70,7 +70,7 @@ def test_chosen_columns_are_found_by_name_whatever_the_others_do():
         (FRAME.iloc[:, ::-1], "new order"),
         (FRAME.to_numpy()[:, :2], "2 columns, and had 3"),
         (FRAME.assign(age="old"), "'age'.*held numbers"),
-        (FRAME.assign(city=1), "'city'.*held categories"),
+        (FRAME.assign(city=1), "'city'.*held ones"),
         (FRAME.assign(age=np.inf), "'age'.*infinite"),
     ],
 )
@@ -99,5 +99,5 @@ def test_unusable_features_are_refused(features, message):
 
 @pytest.mark.parametrize("columns", ["town", [3], [True, False, True]])
 def test_an_unknown_column_is_refused(columns):
-    with pytest.raises(ValueError, match="no column of features"):
+    with pytest.raises(ValueError, match="not name one column of features"):
         read_layout(FRAME, columns)

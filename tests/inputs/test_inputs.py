@@ -78,7 +78,7 @@ def numbers(result):
     return np.ravel(result) if is_measured else np.empty(0)
 
 
-def measure(name, scores, y, weight=None, groups=None, classes=None):
+def measure(name, scores, y, weight=None, groups=None, classes=None, **options):
     groups = sites(len(y)) if groups is None else groups
     if name.endswith("_scorer"):
         with config_context(enable_metadata_routing=True):
@@ -101,7 +101,9 @@ def measure(name, scores, y, weight=None, groups=None, classes=None):
     }
     extra = {key: value for key, value in offered.items() if takes(metric, key)}
     extra |= {"features": groups} if "segment" in name else {}
-    return numbers(metric(y, scores, labels=classes, sample_weight=weight, **extra))
+    return numbers(
+        metric(y, scores, labels=classes, sample_weight=weight, **extra | options)
+    )
 
 
 def run(name, scores, y, *, new=None, **given):
@@ -130,6 +132,9 @@ DECLARING = [
     name for name in SUBJECTS if name not in ["RecalibratedClassifier", *SCORERS]
 ]
 ON_SCORES = [name for name in CLASSES if name in DECLARING]
+# These estimate noise, and read whole weights as sampling weights.
+AUDITS = [name for name in METRICS if takes(getattr(metrics, name), "weight_type")]
+AUDITS.remove("loss_decomposition")
 everywhere = pytest.mark.parametrize("name", SUBJECTS)
 every_estimator = pytest.mark.parametrize("name", CLASSES)
 
@@ -256,7 +261,7 @@ def test_one_column_is_the_second_class(name):
     same(run(name, proba[:, 1:], 2 * y - 1), expected)
 
 
-@everywhere
+@pytest.mark.parametrize("name", [name for name in SUBJECTS if name not in AUDITS])
 def test_whole_weights_equal_repeated_rows(name):
     rows = np.repeat(np.arange(N), COUNTS)
     repeated = run(name, PROBA[rows], Y[rows], groups=sites(N)[rows], new=PROBA)

@@ -15,6 +15,7 @@ import skcal
 from skcal._estimator import check_predictions
 from skcal._inputs import check_rows
 from skcal._models import share_rows, split_rows
+from skcal._noise import as_evidence
 from skcal._softmax import loss_keys, score_keys
 from skcal.model_selection import compare_calibrators
 from tests.public import MAPS, build_quick, predict, takes
@@ -51,7 +52,7 @@ def test_near_copies_in_groups_fit_like_one_row_each(name):
 @pytest.mark.parametrize("n_copies", [1, 4, 25])
 def test_the_sample_size_is_the_number_of_independent_rows(n_copies):
     y, proba, subject = near_copies(300, n_copies)
-    size = check_predictions(y, proba, groups=subject).as_evidence().size
+    size = as_evidence(check_predictions(y, proba, groups=subject)).size
     assert size == pytest.approx(300, rel=0.05)
 
 
@@ -59,14 +60,14 @@ def test_the_sample_size_is_the_number_of_independent_rows(n_copies):
 def test_groups_of_independent_rows_cost_no_sample_size(n_groups):
     y, proba = predictions(1200, sharpness=4)
     sample = check_predictions(y, proba, groups=np.arange(1200) % n_groups)
-    assert sample.as_evidence().size > 600
+    assert as_evidence(sample).size > 600
 
 
 def test_sampling_weights_have_the_size_of_kish():
     y, proba = predictions(4)
     given = {"labels": [0, 1, 2], "sample_weight": [100, 100, 100, 300]}
     sample = check_predictions(y, proba, **given, weight_type="sampling")
-    assert sample.as_evidence().size == pytest.approx(600**2 / 120_000)
+    assert as_evidence(sample).size == pytest.approx(600**2 / 120_000)
 
 
 @pytest.mark.parametrize("n_groups", [2, 3, 50])
@@ -86,7 +87,7 @@ def test_integer_folds_keep_groups_whole_and_test_every_row(n_groups):
 def test_grouped_folds_spread_a_rare_class():
     group = np.arange(500) // 5
     y = np.isin(group, [0, 5, 10, 15, 20])
-    folds = split_rows(check_rows(500, y, groups=group), 5)
+    folds = split_rows(check_rows(y, y, groups=group), 5)
     assert [y[test].sum() for _, test in folds] == [5] * 5
 
 

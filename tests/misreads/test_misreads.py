@@ -7,14 +7,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
-from sklearn.naive_bayes import GaussianNB
 
 import skcal
 from skcal.metrics import group_report, utility_calibration_error
-from tests.inputs.test_inputs import DECLARING, GROUPED, ON_SCORES, run
-from tests.inputs.test_inputs import fitted as fit_any
-from tests.public import CLASSES
+from tests.inputs.test_inputs import DECLARING, run
 from tests.simulate import predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
@@ -153,28 +149,6 @@ def test_usual_binary_labels_are_no_ignore_index(classes):
     assert fitted.classes_.tolist() == classes
 
 
-@pytest.mark.parametrize("name", GROUPED)
-def test_a_stray_spelling_of_a_group_warns_once(name):
-    y, proba = predictions(120)
-    use = fit_any if name in CLASSES else run
-    with pytest.warns(UserWarning, match="'North', 'north '") as caught:
-        use(name, proba, y, groups=["North", "north "] * 60)
-    assert name not in ON_SCORES or len(caught) == 1
-
-
-def test_stray_spellings_of_labels_and_clusters():
-    stray = np.where(np.arange(200) < 40, np.char.upper(WORDS), WORDS)
-    with pytest.raises(ValueError, match="differ only in spelling"):
-        utility_calibration_error(stray, PROBA)
-    with pytest.warns(UserWarning, match="In y.*spelling"):
-        skcal.RecalibratedClassifier(GaussianNB(), skcal.VectorScaling()).fit(
-            PROBA, stray
-        )
-    with pytest.warns(UserWarning, match=r"In groups, \[7, '7'\]"):
-        skcal.VectorScaling().fit(PROBA, Y, groups=[7, "7", 8, 9] * 50)
-    skcal.VectorScaling().fit(PROBA, np.array(["A", "a"])[Y])
-
-
 @pytest.mark.parametrize(
     ("scores", "message"),
     [
@@ -228,27 +202,3 @@ def test_an_unknown_date_is_shown_as_a_date():
     fitted = skcal.GroupwiseCalibration().fit(PROBA, Y, None, DATES[0])
     with pytest.raises(ValueError, match=r"2024-01-02.*2024-01-01"):
         fitted.transform(PROBA, DATES[0] + dt.timedelta(days=1))
-
-
-SURVEY = np.random.default_rng(0).lognormal(7, 0.5, 200)
-
-
-@pytest.mark.parametrize("name", [*ON_SCORES, "RecalibratedClassifier"])
-def test_survey_weights_warn_once(name):
-    with pytest.warns(UserWarning, match="weight_type='sampling'") as caught:
-        run(name, PROBA[:100], Y[:100], weight=SURVEY[:100])
-    assert sum("weight_type" in str(each.message) for each in caught) == 1
-
-
-def test_which_weights_are_doubted():
-    fair = skcal.MultiDistributionCalibrator(LogisticRegression())
-    with pytest.warns(UserWarning, match="weight_type='sampling'"):
-        fair.fit(PROBA, Y, SURVEY, np.arange(200) % 2)
-    for scores in (PROBA, PROBA.round(1)):
-        with pytest.warns(UserWarning, match="weight_type='sampling'"):
-            skcal.VectorScaling().fit(scores, Y, SURVEY.round())
-    skcal.VectorScaling().fit(PROBA, Y, SURVEY / SURVEY.mean())
-    for weight_type in ("counts", "sampling"):
-        skcal.VectorScaling(weight_type=weight_type).fit(PROBA, Y, SURVEY)
-    table = np.repeat(PROBA, 2, axis=0), np.tile([0, 1], 200), (900 * PROBA).round()
-    skcal.VectorScaling().fit(*table[:2], table[2].ravel())

@@ -269,10 +269,10 @@ def test_a_users_set_need_not_hold_the_shares(sites):
     ids=str,
 )
 def test_weights_are_repeats_in_any_order(sites, estimator, settings):
-    proba, y, group = sites(400)
+    proba, y, group = sites(800)
     rng = np.random.default_rng(0)
-    weight = rng.integers(0, 4, 400) * (group != 2)
-    rows = rng.permutation(np.repeat(np.arange(400), weight))
+    weight = rng.integers(0, 4, 800) * (group != 2)
+    rows = rng.permutation(np.repeat(np.arange(800), weight))
     fair = MultiDistributionCalibrator(estimator, **settings)
     weighted = clone(fair).fit(proba, y, weight, sensitive_features=group)
     repeated = fair.fit(proba[rows], y[rows], sensitive_features=group[rows])

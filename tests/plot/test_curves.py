@@ -48,8 +48,8 @@ def test_the_band_counts_groups_and_sampling_weights(smooth):
     rows = np.arange(600)
     once, copies = width(rows), rows.repeat(9)
     assert width(copies, groups=copies) == pytest.approx(once, rel=0.15)
-    assert width(rows, sample_weight=9, weight_type="sampling") == pytest.approx(once)
-    assert width(rows, sample_weight=9) < 0.45 * once
+    assert width(rows, sample_weight=9) == pytest.approx(once)
+    assert width(rows, sample_weight=9, weight_type="counts") < 0.45 * once
 
 
 def test_rare_events_fill_the_axes():

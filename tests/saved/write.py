@@ -13,7 +13,8 @@ import skops.io
 
 import skcal
 from skcal import ambiguity, utilities
-from skcal._estimator import FORMAT_VERSION, taken_by, uses_features
+from skcal._estimator import FORMAT_VERSION, taken_by
+from skcal._models import uses_features
 from skcal.monitoring import CalibrationMonitor
 from tests.public import CLASSES, build, sites
 from tests.simulate import predictions

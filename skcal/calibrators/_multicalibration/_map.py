@@ -132,7 +132,7 @@ class Multicalibration(BaseCalibrator):
 
     def _cross_fitted(self, sample: Sample) -> Callable[[Any, Array], Array] | None:
         seed = check_seed(self.random_state)
-        if sample.table is None:
+        if sample.whole_features is None:
             return None
         import_lightgbm()
         layout = read_layout(sample.features, self.columns)

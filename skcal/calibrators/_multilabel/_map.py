@@ -6,22 +6,25 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..._arrays import (
-    PROBA_FLOOR,
-    Array,
-    Tensor,
-    dispatched,
-    like_input,
-    namespace,
-    row_blocks,
+from ..._arrays import PROBA_FLOOR, Array, Tensor, like_input, namespace, row_blocks
+from ..._estimator import ProbabilityEstimator, atomic_fit
+from ..._inputs import (
+    Rows,
+    Sample,
+    check_label_scores,
+    check_new_scores,
+    check_rows,
+    check_scores,
+    column_names,
 )
-from ..._estimator import ProbabilityEstimator, atomic_fit, fit_calibrator
-from ..._inputs import Rows, check_label_rows, check_label_scores, check_rows
-from ..._misreads import label_names, warn_of_sampling_weights
+from ..._misreads import label_names
+from ..._models import fit_calibrator
+from ..._noise import Observations, read_for_fit
 from .._base import check_map
 from .._spline import SplineScaling
 from ._label_counts import count_cells
@@ -121,26 +124,26 @@ class MultilabelCalibration(ProbabilityEstimator):
                 "The shared map has input_type='logits', and MultilabelCalibration "
                 "'proba'. Set input_type on the outer map only."
             )
-        scores = self._read_scores(X, reset=True)
-        weight_type = (
-            shared.weight_type if self.weight_type == "auto" else self.weight_type
-        )
-        rows = check_label_rows(
-            len(scores), y, sample_weight, groups=groups, weight_type=weight_type
-        ).with_weight()
+        scores = check_label_scores(X, self.input_type_)
+        self._check_columns(X, scores, reset=True)
+        indexed = X if isinstance(X, pd.DataFrame) else scores
+        rows = check_rows(indexed, y, sample_weight, groups=groups, multilabel=True)
         self.classes_ = label_names(scores.shape[1], self.classes, y, X)
-        warn_of_sampling_weights(rows)
-        is_logits = self.input_type_ == "logits"
-        rows = replace(rows, weight=_evidence(rows, scores, is_logits))
+        is_logits, weight_type = (
+            self.input_type_ == "logits",
+            shared._declared_weights(self.weight_type),
+        )
+        rows = _as_evidence(rows.with_weight(), scores, is_logits, weight_type)
 
         counts, logits = count_cells(scores, is_logits, rows)
         cells = np.minimum(logits, SUREST) if is_logits else expit(logits)
         parts = (counts.total - counts.positive).clip(0), counts.positive
         weight = np.concatenate([np.bincount(counts.cell, part) for part in parts])
         outcome = np.repeat([0, 1], len(cells))
-        pooled = check_rows(len(outcome), outcome, weight, weight_type="counts")
+        cell_scores = np.tile(cells, 2)
+        pooled = check_rows(cell_scores, outcome, weight)
         self.calibrator_ = fit_calibrator(
-            shared, np.tile(cells, 2), pooled, self.input_type_, np.arange(2)
+            shared, cell_scores, pooled, self.input_type_, np.arange(2), "counts"
         )
         log_odds = _log_odds(cells[:, None], self.calibrator_.predict_proba)[:, 0]
         self.coef_, self.intercept_ = fit_label_lines(counts, log_odds)
@@ -179,18 +182,11 @@ class MultilabelCalibration(ProbabilityEstimator):
         return self.calibrator
 
     def _read_new_scores(self, X: Any) -> Tensor:
-        """Check scores to predict from; a dispatched tensor stays on its device."""
-        if not dispatched(X):
-            return self._read_scores(X, reset=False)
-        X, xp = X.detach() if hasattr(X, "detach") else X, namespace(X)
-        if X.ndim != 2 or 0 in X.shape or xp.any(xp.isnan(X)):
-            return xp.constant(self._read_scores(X, reset=False))
-        # Each column's extremes stand for it.
-        self._read_scores(xp.stack([xp.min(X, axis=0), xp.max(X, axis=0)]), reset=False)
-        return X
+        scores = check_new_scores(X, self.input_type_, multilabel=True).values
+        self._check_columns(X, scores, reset=False)
+        return scores
 
-    def _read_scores(self, X: Any, *, reset: bool) -> Array:
-        scores = check_label_scores(X, self.input_type_)
+    def _check_columns(self, X: Any, scores: Tensor, *, reset: bool) -> None:
         if reset:
             self.n_features_in_ = scores.shape[1]
         elif scores.shape[1] != self.n_features_in_:
@@ -199,9 +195,8 @@ class MultilabelCalibration(ProbabilityEstimator):
                 f"expecting {self.n_features_in_} features as input, one per label. "
                 "Reshape your data to (n_rows, n_labels)."
             )
-        table = X if hasattr(X, "columns") else scores
+        table = X if column_names(X) else scores
         validate_data(self, table, reset=reset, skip_check_array=True)
-        return scores
 
     def _most_probable(self, proba: Tensor) -> Tensor:
         xp = namespace(proba)
@@ -223,11 +218,15 @@ def _log_odds(scores: Tensor, shared: Callable[[Tensor], Tensor]) -> Tensor:
     return xp.reshape(logs[:, 1] - logs[:, 0], (-1, scores.shape[1]))
 
 
-def _evidence(rows: Rows, scores: Array, is_logits: bool) -> Array:
-    """Return the weights, scaled to add up to the effective sample size."""
-    if rows.groups is None:
-        return rows.evidence()
+def _as_evidence(rows: Rows, scores: Array, is_logits: bool, weight_type: str) -> Rows:
+    """Scale the weights so that they add up to the effective sample size."""
     common = np.argsort(-rows.y.sum(axis=0), kind="stable")[:N_PROBED_LABELS]
-    predicted = scores[np.ix_(rows.positions, common)].astype(np.float64).T
-    predicted = expit(predicted) if is_logits else predicted
-    return rows.evidence(*zip(rows.y[:, common].T - predicted, predicted, strict=True))
+    columns = scores[np.ix_(rows.positions, common)].astype(np.float64).T
+    predicted, hits = expit(columns) if is_logits else columns, rows.y[:, common].T
+    # The commonest label shows what the weights are.
+    first = Sample.of(
+        replace(rows, y=hits[0]), check_scores(predicted[0]), np.arange(2)
+    )
+    observations = Observations.of(read_for_fit(first, weight_type))
+    measures = zip(hits - predicted, predicted, strict=True)
+    return replace(rows, weight=observations.effective_weights(*measures))

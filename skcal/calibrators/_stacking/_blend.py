@@ -1,10 +1,10 @@
 """The weights of a blend of predictions."""
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
 
 from ..._arrays import Array
+from ..._softmax import likeliest_mixture
 
 # Imaginary rows, each of which only one candidate predicts. They keep a small sample
 # from putting all its weight on a lucky candidate.
@@ -32,7 +32,7 @@ def blend_weights(
     merit = np.log(trust) - PRIOR_DECAY * loss
     # A little of every candidate makes the best blend unique.
     prior = PRIOR_ROWS * softmax(merit) + 0.01
-    blend = likeliest_blend(likelihood, weight, prior)
+    blend = likeliest_mixture(likelihood, weight, prior)
     # The unchanged scores cost no time, and even a little of them bounds the harm.
     # But a little of scores that are far off would swamp the total of a rare class.
     spared = unchanged & (loss <= 2 * loss.min())
@@ -45,35 +45,3 @@ def blend_weights(
         blend += doubt * (fallback - blend)
     blend[blend < LEAST_WEIGHT] = 0
     return blend / blend.sum()
-
-
-def likeliest_blend(likelihood: Array, weight: Array, prior: Array) -> Array:
-    """Maximise the likelihood of the rows and of ``prior`` rows per candidate."""
-    size = weight.sum() + prior.sum()
-
-    def responsibility(log_blend: Array) -> tuple[Array, Array]:
-        parts = likelihood * np.exp(log_blend)
-        mixed = parts.sum(axis=1)
-        return parts / mixed[:, None], mixed
-
-    # Adding the sum of the weights makes it 1 at the optimum, without a constraint.
-    def objective(log_blend: Array) -> tuple[float, Array]:
-        share, mixed = responsibility(log_blend)
-        blend = np.exp(log_blend)
-        value = blend.sum() - (weight @ np.log(mixed) + prior @ log_blend) / size
-        return value, blend - (weight @ share + prior) / size
-
-    def hessian(log_blend: Array) -> Array:
-        share, _ = responsibility(log_blend)
-        diagonal = np.exp(log_blend) - weight @ share / size
-        return np.diag(diagonal) + (share.T * weight) @ share / size
-
-    result = minimize(
-        objective,
-        np.full(len(prior), -np.log(len(prior))),
-        jac=True,
-        hess=hessian,
-        method="trust-exact",
-        options={"gtol": 1e-10, "max_trust_radius": 10},
-    )
-    return np.exp(result.x)

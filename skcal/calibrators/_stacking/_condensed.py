@@ -32,10 +32,17 @@ def condensed(sample: Sample) -> Sample:
     cuts = np.append(cuts, [-np.inf, np.inf])
     edges = np.union1d(*(np.searchsorted(margin, cuts, s) for s in ("left", "right")))
     starts, ends = edges[:-1], edges[1:]
-    counts = np.add.reduceat([weight * (1 - y), weight * y], starts, axis=1)
+    by_label = np.array([weight * (1 - y), weight * y])
+    counts = np.add.reduceat(by_label, starts, axis=1)
+    squares = np.add.reduceat(by_label * sample.unit_weight[order], starts, axis=1)
     middle = np.searchsorted(below, below[ends - 1] - counts.sum(axis=0) / 2)
     label, cell = np.nonzero(counts)
     rows = sample.take(order[middle.clip(starts, ends - 1)[cell]])
     return replace(
-        rows, y=label, weight=counts[label, cell], weighted=True, groups=None
+        rows,
+        y=label,
+        weight=counts[label, cell],
+        unit_weight=squares[label, cell] / counts[label, cell],
+        weighted=True,
+        groups=None,
     )

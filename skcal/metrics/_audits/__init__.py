@@ -2,18 +2,7 @@
 
 from ._audit import SIGNIFICANCE, UtilityAudit, audit_sample, audit_utility
 from ._bounds import MAX_CONFIDENCE, ErrorBounds, bounds_of_sample, utility_error_bounds
-from ._draws import (
-    FEWEST_GROUPS,
-    critical_value,
-    degrees_of_freedom,
-    design_effect,
-    independent_rows,
-    under_both_readings,
-    units_of,
-    variance_of_mean,
-    warn_of_few_groups,
-)
-from ._null_errors import Mistakes, with_unseen
+from ._null_errors import Mistakes
 from ._posterior import (
     ErrorComparison,
     ErrorPosterior,
@@ -30,7 +19,6 @@ from ._segments import (
 )
 
 __all__ = [
-    "FEWEST_GROUPS",
     "MAX_CONFIDENCE",
     "SIGNIFICANCE",
     "ErrorBounds",
@@ -45,18 +33,9 @@ __all__ = [
     "audit_utility",
     "bounds_of_sample",
     "compare_utility_errors",
-    "critical_value",
-    "degrees_of_freedom",
-    "design_effect",
-    "independent_rows",
     "sample_posterior",
     "segment_calibration_error",
     "segment_layout",
-    "under_both_readings",
-    "units_of",
     "utility_error_bounds",
     "utility_error_posterior",
-    "variance_of_mean",
-    "warn_of_few_groups",
-    "with_unseen",
 ]

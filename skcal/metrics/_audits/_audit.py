@@ -1,7 +1,6 @@
 """Where a utility is furthest off, and whether that is more than noise."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from ..._arrays import Array
 from ..._estimator import check_predictions
 from ..._inputs import Sample, check_integer, check_seed, readable
+from ..._noise import Observations, warn_of_few_clusters
 from ...utilities import ClassWise
-from ...utilities._families import bind, pinned
+from ...utilities._families import bind
 from ...utilities._search import members, worst_members
-from ._draws import independent_rows, p_value, under_both_readings, warn_of_few_groups
+from ._draws import p_value
 from ._null_errors import null_errors
 
 SIGNIFICANCE = 0.05
@@ -103,7 +103,7 @@ class UtilityAudit:
     is_cost : bool
         Whether the utility is a negated cost.
     counted_rows : int or None
-        The number of observations, if whole-number weights were read as counts.
+        The number of observations, if the weights were read as counts.
 
     See Also
     --------
@@ -183,8 +183,8 @@ def audit_utility(
         approximate. Fewer than 20 groups give a warning.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
         ``"counts"`` are repeated rows. With ``"sampling"`` each row is one observation,
-        as for survey weights, amounts and downsampled rows. ``"auto"`` reads whole
-        numbers as counts, and warns if the verdict depends on that.
+        as for survey weights, amounts and downsampled rows. ``"auto"`` is sampling,
+        unless the rows are a table of counts, with one for each prediction and label.
     n_resamples : int, default=199
         The number of draws. The least p-value is ``1 / (n_resamples + 1)``.
     random_state : int, Generator, RandomState or None, default=0
@@ -227,16 +227,15 @@ def audit_utility(
         features=features,
         input_type=input_type,
     )
-    warn_of_few_groups(sample)
-    audit = partial(
-        audit_sample,
-        utility=pinned(utility),
+    warn_of_few_clusters(sample)
+    return audit_sample(
+        sample,
+        utility,
         n_resamples=n_resamples,
-        random_state=check_seed(random_state),
+        random_state=random_state,
         n_jobs=n_jobs,
         verbose=verbose,
     )
-    return under_both_readings(audit, lambda a: a.p_value <= SIGNIFICANCE, sample)
 
 
 def audit_sample(
@@ -250,7 +249,7 @@ def audit_sample(
 ) -> UtilityAudit:
     """Audit a checked sample."""
     check_integer("n_resamples", n_resamples, at_least=1)
-    n_rows, sample = len(sample), independent_rows(sample)
+    observations = Observations.of(sample)
     families = bind(utility, sample.classes)
     worst = worst_members(families, sample)[0]
     member, interval = worst.locate(sample)
@@ -273,7 +272,7 @@ def audit_sample(
         p_value=float(p_value(worst.error - 1e-12 * member.magnitude, null)),
         quantity=cases.quantity,
         is_cost=worst.family.is_cost,
-        counted_rows=len(sample) if len(sample) > n_rows else None,
+        counted_rows=round(observations.number) if observations.are_counted else None,
         _by_second_class=(
             _by_second_class(sample, interval.rows, by_top_class) if restated else None
         ),

@@ -9,10 +9,10 @@ from scipy.special import ndtri
 
 from ..._estimator import check_predictions
 from ..._inputs import Sample, check_number, check_seed, readable
-from ...utilities._families import bind, pinned
+from ..._noise import warn_of_few_clusters, with_unseen
+from ...utilities._families import bind
 from ...utilities._search import worst_members
-from ._draws import independent_rows, under_both_readings, warn_of_few_groups
-from ._null_errors import Mistakes, null_errors, with_unseen
+from ._null_errors import Mistakes, null_errors
 
 # Draws beyond the quantile that is read off: 399 draws in all at 95%.
 TAIL_DRAWS = 20
@@ -133,13 +133,9 @@ def utility_error_bounds(
         features=features,
         input_type=input_type,
     )
-    warn_of_few_groups(sample)
-    settings = pinned(utility), confidence, check_seed(random_state), n_jobs, verbose
-    return under_both_readings(
-        lambda read: bounds_of_sample(read, *settings),
-        lambda bounds: bounds.lower > 0,
-        sample,
-    )
+    warn_of_few_clusters(sample)
+    seed = check_seed(random_state)
+    return bounds_of_sample(sample, utility, confidence, seed, n_jobs, verbose)
 
 
 def bounds_of_sample(
@@ -152,7 +148,6 @@ def bounds_of_sample(
 ) -> ErrorBounds:
     """Bound the error of a checked sample."""
     level = check_number("confidence", confidence, above=0, at_most=MAX_CONFIDENCE)
-    sample = independent_rows(sample)
     families = bind(utility, sample.classes)
     worst = worst_members(families, sample)[0]
     n_draws = max(math.ceil(TAIL_DRAWS / (1 - level) - 1e-6) - 1, 199)

@@ -9,16 +9,16 @@ import numpy as np
 from ..._arrays import Array
 from ..._estimator import run_parallel
 from ..._inputs import Sample
+from ..._noise import Observations, label_slots
 from ...utilities._base import Family, Member
 from ...utilities._families import bind
-from ...utilities._intervals import Ordering, residuals
+from ...utilities._intervals import Ordering
 from ...utilities._search import members, relabelled_errors
 from ._draws import (
     Draws,
     Multiplied,
     Relabelled,
     batches_by_unit,
-    design_effect,
     kinds_of_draws,
     largest_noise,
     null_statistics,
@@ -63,12 +63,14 @@ def _redrawn_errors(
     n_jobs: int | None,
     verbose: bool,
 ) -> Array:
-    if sample.n_classes == 2 and len(sample) > MANY_ROWS:
+    if sample.n_classes == 2 and len(sample) > MANY_ROWS and label_slots(sample) == 1:
         # One set of labels shows the variance of all, and multipliers are far cheaper.
         # Its seed is spawned, in case the caller drew the real labels with this one.
         drawn = Relabelled.draw(sample, 1, np.random.SeedSequence(seed).spawn(1)[0])
         weight = drawn.weight.ravel()
-        twin = replace(sample, y=drawn.labels[0], weight=weight, groups=None)
+        twin = replace(
+            sample, y=drawn.labels[0], weight=weight, unit_weight=weight, groups=None
+        )
         if Mistakes.of_top_class(twin).number >= MANY_MISTAKES:
             return _multiplied_errors(families, twin, n_draws, seed + 1, n_jobs)
     statistic = partial(_relabelled_errors, families)
@@ -87,7 +89,7 @@ def _relabelled_errors(families: list[Family], draws: Draws) -> Array:
     for family in families:
         outcomes = family.outcomes(sample, draws.labels)
         for member in members(family, sample):
-            residual = residuals(member, outcomes, draws.weight)
+            residual = draws.of_outcomes(member, outcomes)
             sums = Ordering.of(member).prefix_sums(residual)
             best = np.maximum(best, np.ptp(sums, axis=1))
     return best / sample.size
@@ -96,7 +98,9 @@ def _relabelled_errors(families: list[Family], draws: Draws) -> Array:
 def _multiplied_errors(
     families: list[Family], sample: Sample, n_draws: int, seed: int, n_jobs: int | None
 ) -> Array:
-    tasks = [(families, sample, *batch) for batch in batches_by_unit(n_draws, seed)]
+    tasks = [
+        (families, sample, *batch) for batch in batches_by_unit(sample, n_draws, seed)
+    ]
     return np.concatenate(run_parallel(_multiplied_batch, tasks, n_jobs))
 
 
@@ -129,10 +133,9 @@ class Mistakes(NamedTuple):
         """Count one utility's mistakes among observations."""
         realized = member.realize(family.outcomes(sample, sample.y))
         gap = (realized - member.predicted) / (member.span or 1.0)
-        far = abs(gap) > 0.5
-        weight = sample.weight[far] if far.any() else sample.weight
-        each = weight @ weight / weight.sum() * design_effect(gap, sample)
-        return cls(float(sample.weight @ gap**2 / each), float(each / sample.size))
+        observations = Observations.of(sample)
+        share = observations.step(abs(gap) > 0.5) * observations.design_effect(gap)
+        return cls(float(observations.share @ gap**2 / share), share)
 
     @classmethod
     def of_top_class(cls, sample: Sample) -> "Mistakes":
@@ -145,13 +148,3 @@ class Mistakes(NamedTuple):
         """Whether they are too few, or too rare, to show their own spread."""
         is_rare = self.number * self.share < 0.05
         return self.number < (MANY_MISTAKES if is_rare else FEW_MISTAKES)
-
-
-def with_unseen(margin: Array | float, z: Array | float, step: float) -> Array:
-    """Widen a margin of ``z`` standard errors upward, as Wilson's interval does.
-
-    Each further event adds ``step`` to the mean and raises its variance, so a sample
-    with no event still leaves room for about ``z**2`` of them.
-    """
-    shift = np.square(z) * step / 2
-    return shift + np.hypot(margin, shift)

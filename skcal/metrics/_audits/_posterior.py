@@ -5,7 +5,7 @@ largest absolute value, which is the observed error. The Bayesian bootstrap draw
 sampling noise G of S. |S + G| is not a draw of the true error: noise raises a maximum,
 and S already holds noise. So each draw asks instead which true error would have
 produced the observed one: it is c|S| where |cS + G| = |S|, and 0 if the noise alone
-reaches |S|. With groups or very many rows, normal multipliers stand in for the
+reaches |S|. With clusters or very many rows, normal multipliers stand in for the
 bootstrap's weights.
 """
 
@@ -17,22 +17,14 @@ from scipy.special import ndtri, stdtrit
 
 from ..._arrays import Array
 from ..._estimator import check_predictions, run_parallel
-from ..._inputs import Sample, check_integer, check_number, check_seed
+from ..._inputs import Sample, check_integer, check_number, check_same_order, check_seed
+from ..._noise import Observations, warn_of_few_clusters, with_unseen
 from ...utilities._base import Family, Member
 from ...utilities._families import bind
 from ...utilities._intervals import residuals
 from ...utilities._search import Finding, members, worst_members
-from ._draws import (
-    Multiplied,
-    batches_by_unit,
-    degrees_of_freedom,
-    independent_rows,
-    seeded_batches,
-    under_both_readings,
-    variance_of_mean,
-    warn_of_few_groups,
-)
-from ._null_errors import MANY_ROWS, Mistakes, null_errors, with_unseen
+from ._draws import Multiplied, batches_by_unit, seeded_batches
+from ._null_errors import MANY_ROWS, Mistakes, null_errors
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -179,12 +171,8 @@ def utility_error_posterior(
         input_type=input_type,
     )
     families, seed = bind(utility, sample.classes), check_seed(random_state)
-    warn_of_few_groups(sample)
-    return under_both_readings(
-        lambda read: sample_posterior(families, read, n_draws, seed, n_jobs, verbose),
-        lambda posterior: posterior.interval()[0] > 0,
-        sample,
-    )
+    warn_of_few_clusters(sample)
+    return sample_posterior(families, sample, n_draws, seed, n_jobs, verbose)
 
 
 def compare_utility_errors(
@@ -245,24 +233,17 @@ def compare_utility_errors(
         features=features,
         input_type=input_type,
     )
+    check_same_order(y_proba=y_proba, other_proba=other_proba)
     second = check_predictions(
         y_true, other_proba, first.classes, sample_weight, input_type=input_type
     )
     families, seed = bind(utility, first.classes), check_seed(random_state)
-    warn_of_few_groups(first)
-
-    def compare(read: Sample) -> ErrorComparison:
-        return ErrorComparison(
-            *(
-                sample_posterior(families, each, n_draws, seed, n_jobs, verbose)
-                for each in (read, replace(read, scores=second.scores))
-            )
+    warn_of_few_clusters(first)
+    return ErrorComparison(
+        *(
+            sample_posterior(families, each, n_draws, seed, n_jobs, verbose)
+            for each in (first, replace(first, scores=second.scores))
         )
-
-    return under_both_readings(
-        compare,
-        lambda result: np.digitize(result.probability_better, [0.05, 0.95]),
-        first,
     )
 
 
@@ -276,10 +257,9 @@ def sample_posterior(
 ) -> ErrorPosterior:
     """Draw the posterior of a checked sample."""
     check_integer("n_draws", n_draws, at_least=1)
-    sample = independent_rows(sample)
     worst = worst_members(families, sample)[0]
-    if sample.is_clustered or len(sample) > MANY_ROWS:
-        kind, batches = Multiplied, batches_by_unit(n_draws, seed)
+    if Observations.of(sample).are_clustered or len(sample) > MANY_ROWS:
+        kind, batches = Multiplied, batches_by_unit(sample, n_draws, seed)
     else:
         kind, batches = _Bootstrapped, seeded_batches(n_draws, len(sample), seed)
     tasks = [(families, worst, kind, sample, *batch) for batch in batches]
@@ -306,9 +286,10 @@ def _widened(ordered: Array, worst: Finding, sample: Sample) -> Array:
     gap = member.realize(worst.family.outcomes(sample, sample.y)) - member.predicted
     inside = np.zeros(len(sample))
     inside[interval.rows] = gap[interval.rows]
-    variance = variance_of_mean(np.column_stack([gap, inside]), sample).max()
+    observations = Observations.of(sample)
+    variance = observations.variance_of_mean(np.column_stack([gap, inside])).max()
     levels, median = (np.arange(len(ordered)) + 0.5) / len(ordered), np.median(ordered)
-    z, t = ndtri(levels), stdtrit(degrees_of_freedom(sample), levels)
+    z, t = ndtri(levels), stdtrit(observations.degrees_of_freedom, levels)
     reach = abs(t) * min(np.sqrt(variance), member.span)
     reach += abs(z) * max(worst.error - median, 0) / 2
     reach = np.maximum(reach, abs(ordered - median))
@@ -324,7 +305,7 @@ class _Bootstrapped(Multiplied):
 
     @classmethod
     def draw(cls, sample: Sample, n_sets: int, seed: Any) -> "_Bootstrapped":
-        weights = np.random.default_rng(seed).exponential(size=(n_sets, len(sample)))
+        weights = Observations.of(sample).bootstrap(np.random.default_rng(seed), n_sets)
         weights *= sample.size / (weights @ sample.weight)[:, None]
         factors = np.subtract(weights.T, 1, order="C")
         return cls(sample, np.arange(len(sample)), factors, np.ones(n_sets))

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from ..._arrays import Array, row_blocks
 from ..._inputs import Sample, encode_features, read_layout
+from ..._noise import quantiles
 
 FEWEST_ROWS = 20
 MAX_SEGMENTS = 100_000
@@ -172,7 +173,7 @@ def _thirds(name: str, values: Array, weight: Array) -> tuple[list[str], Array]:
     if len(levels) <= 3:
         return [f"{name} == {_written(level)}" for level in levels], codes
     below = np.bincount(codes, weight).cumsum() / weight.sum()
-    tertiles = np.searchsorted(below, np.array([1, 2]) / 3 - 1e-9)
+    tertiles = np.searchsorted(levels, quantiles(values, weight, [1 / 3, 2 / 3]))
     # A cut at the largest value would part nothing.
     cuts = np.unique(
         [_round(levels, below, at) for at in tertiles.clip(max=len(levels) - 2)]

@@ -11,21 +11,19 @@ import pandas as pd
 from ..._arrays import Array
 from ..._estimator import check_predictions
 from ..._inputs import Sample, check_integer, check_seed, readable
+from ..._noise import (
+    Observations,
+    quantile_bins,
+    read_for_fit,
+    warn_of_few_clusters,
+    weights_follow_labels,
+)
 from ...utilities._base import Family, Member
 from ...utilities._families import bind, own_probabilities
 from ...utilities._intervals import residuals
 from ...utilities._search import members
 from ._audit import SIGNIFICANCE
-from ._draws import (
-    Draws,
-    independent_rows,
-    null_statistics,
-    p_value,
-    under_both_readings,
-    units_of,
-    warn_of_few_groups,
-    weights_follow_labels,
-)
+from ._draws import Draws, null_statistics, p_value
 from ._segment_search import Segments, find_segments
 
 N_BANDS = 10
@@ -170,18 +168,17 @@ def audit_segments(
         weight_type=weight_type,
         input_type=input_type,
     )
-    warn_of_few_groups(sample)
-    audit = partial(
-        audit_sample_segments,
-        utility=utility,
+    warn_of_few_clusters(sample)
+    return audit_sample_segments(
+        sample,
+        utility,
         columns=columns,
         max_depth=max_depth,
         n_resamples=n_resamples,
-        random_state=check_seed(random_state),
+        random_state=random_state,
         n_jobs=n_jobs,
         verbose=verbose,
     )
-    return under_both_readings(audit, lambda a: a.p_value <= SIGNIFICANCE, sample)
 
 
 def audit_sample_segments(
@@ -197,9 +194,8 @@ def audit_sample_segments(
 ) -> SegmentAudit:
     """Audit the segments of a checked sample that has features."""
     check_integer("n_resamples", n_resamples, at_least=1)
-    sample = independent_rows(sample)
     families, segments = _pose(
-        sample, np.ones(len(sample)), utility, columns, max_depth
+        sample, Observations.of(sample).count, utility, columns, max_depth
     )
     scales, worst = [], None
     for family, member, residual, bands in _banded_members(families, sample):
@@ -264,9 +260,16 @@ def segment_calibration_error(
     0.25
     """
     sample = check_predictions(
-        y_true, y_proba, labels, sample_weight, features=features, input_type=input_type
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        features=features,
+        input_type=input_type,
+        read_weights=read_for_fit,
     )
-    families, segments = _pose(sample, sample.weight, utility, columns, max_depth)
+    counts = Observations.of(sample).count
+    families, segments = _pose(sample, counts, utility, columns, max_depth)
     scale = np.sqrt(segments.sums(sample.weight[:, None]) * sample.size)
     return max(
         float((_largest_sums(segments, residual[:, None], bands) / scale).max())
@@ -298,11 +301,9 @@ def _banded_members(
             mass = sample.weight * (
                 variance + (sample.weight @ variance / sample.size or 1)
             )
-            steps = np.arange(1, N_BANDS) / N_BANDS - 1e-9
-            edges = np.quantile(
-                member.predicted, steps, weights=mass, method="inverted_cdf"
+            band = quantile_bins(
+                member.predicted, mass, N_BANDS, 1e-12 * member.magnitude
             )
-            band = np.searchsorted(edges + 1e-12 * member.magnitude, member.predicted)
             bands = [np.flatnonzero(band == each) for each in np.unique(band)]
             yield family, member, residuals(member, outcomes, sample.weight), bands
 
@@ -335,19 +336,21 @@ def _noise(
 ) -> Array:
     """Return the standard deviation of each segment's summed residuals."""
     # A weight that depends on the label says little about what an event would weigh.
-    tied = weights_follow_labels(sample)
-    squared = sample.weight * (sample.weight.min() if tied else sample.weight)
-    due = squared * family.variances(member, sample)
+    observations, tied = Observations.of(sample), weights_follow_labels(sample)
+    unit = np.minimum(sample.unit_weight, sample.unit_weight.min() if tied else np.inf)
+    due = sample.weight * unit * family.variances(member, sample)
     variance = segments.sums(due[:, None])[:, 0]
-    if tied or sample.is_clustered:
+    if tied or observations.are_clustered:
+        spread = residual / np.sqrt(observations.multiplicity)[observations.units]
         variance = np.maximum(
-            variance, segments.squared_sums(residual, units_of(sample))
+            variance, segments.squared_sums(spread, observations.units)
         )
-    surprise = (squared / sample.weight).mean() ** 2
+    surprise = np.average(unit, weights=observations.count) ** 2
     if not family.is_indicator:
         squares = np.square(residual / sample.weight)
-        surprise *= np.average(squares, weights=squares) if squares.any() else 0
-    rounding = (1e-6 * (member.magnitude or 1) * sample.size) ** 2 / len(sample)
+        mass = observations.count * squares
+        surprise *= np.average(squares, weights=mass) if mass.any() else 0
+    rounding = (1e-6 * (member.magnitude or 1) * sample.size) ** 2 / observations.number
     return np.sqrt(np.maximum(variance, max(FEWEST_SURPRISES * surprise, rounding)))
 
 
@@ -364,7 +367,7 @@ def _describe(
     predicted, bands = sign * member.predicted + 0.0, bands[::sign]
     weight = sample.weight
     values = np.column_stack(
-        [np.ones(len(sample)), weight, weight * predicted, sign * residual]
+        [Observations.of(sample).count, weight, weight * predicted, sign * residual]
     )
     by_band = [segments.sums(values, rows) for rows in bands]
     count, mass, expected, excess = np.cumsum([0 * by_band[0], *by_band], axis=0).T

@@ -1,7 +1,6 @@
 """Errors and costs, each as one number."""
 
 from ._binned import (
-    ON_EDGE,
     assign_bins,
     binned_calibration_error,
     binned_error,
@@ -25,7 +24,6 @@ from ._witness import (
 )
 
 __all__ = [
-    "ON_EDGE",
     "DistanceBounds",
     "ErrorDistribution",
     "LossDecomposition",

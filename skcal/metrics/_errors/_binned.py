@@ -8,14 +8,13 @@ from scipy.special import chdtrc
 from ..._arrays import Array
 from ..._estimator import check_predictions
 from ..._inputs import Sample, check_integer, check_option, warn
+from ..._noise import Observations, quantile_bins, uniform_bins
 from ...utilities import ClassWise, TopClass
 from ...utilities._base import Member
 from ...utilities._families import bind
 from ...utilities._intervals import residuals
 from ...utilities._search import members
 
-# A value this close to an edge is on it, whether it came as float32 or as float64.
-ON_EDGE = 1e-7
 # Errors that cancel are sought in these few ranges of confidence, to keep noise low.
 CONFIDENCE_EDGES = (0.4, 0.65, 0.8, 0.9)
 
@@ -114,7 +113,8 @@ def warn_of_cancelling(sample: Sample, mend: str) -> None:
         confidence[rows] = proba[np.arange(len(proba)), top[rows]]
     n_levels, gap = len(CONFIDENCE_EDGES) + 1, (top == sample.y) - confidence
     cell = top * n_levels + np.searchsorted(CONFIDENCE_EDGES, confidence)
-    share = sample.weight / sample.size
+    observations = Observations.of(sample)
+    share, squared = observations.share, observations.share * observations.unit_share
 
     def by_cell(values: Array) -> Array:
         return np.bincount(cell, values, sample.n_classes * n_levels).reshape(
@@ -122,8 +122,8 @@ def warn_of_cancelling(sample: Sample, mend: str) -> None:
         )
 
     sums = by_cell(share * gap)
-    due = by_cell(share**2 * confidence * (1 - confidence))
-    variance = np.maximum(due, by_cell((share * gap) ** 2))
+    due = by_cell(squared * confidence * (1 - confidence))
+    variance = np.maximum(due, by_cell(squared * gap**2))
     filled = variance > 0
     if (
         not filled.any()
@@ -150,12 +150,5 @@ def assign_bins(
     """Return each row's bin of predicted utility; uniform bins divide ``limits``."""
     check_integer("n_bins", n_bins, at_least=1)
     if check_option("strategy", strategy, ("uniform", "quantile")) == "uniform":
-        place = (member.predicted - limits[0]) / (limits[1] - limits[0] or 1.0)
-        bins = np.ceil(place * (1 - ON_EDGE) * n_bins) - 1
-        return bins.clip(0, n_bins - 1).astype(np.intp)
-    # Not Ordering's ties, which would merge all tiny probabilities into one bin.
-    order = member.predicted.argsort()
-    values, cumulative = member.predicted[order], weight[order].cumsum()
-    wanted = cumulative[-1] * np.arange(1, n_bins) / n_bins
-    edges = values[np.searchsorted(cumulative, wanted * (1 - 1e-12))]
-    return np.searchsorted(edges + 1e-13 * abs(edges), member.predicted)
+        return uniform_bins(member.predicted, n_bins, *limits)
+    return quantile_bins(member.predicted, weight, n_bins)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..._arrays import Array
 from ..._estimator import check_predictions, resolve_classes
-from ..._inputs import Sample, check_classes, check_features, check_scores
+from ..._inputs import Sample, check_classes, check_features, check_scores, column_names
 from ..._misreads import check_column_names, check_unlabelled_order
 from ...utilities import Decision
 from ...utilities._tables import cheapest_action
@@ -60,7 +60,7 @@ def best_action(
     ['wait', 'treat']
     """
     scores = check_scores(y_proba, input_type, name="y_proba")
-    features, decision = check_features(features, len(scores)), _as_decision(costs)
+    features, decision = check_features(features, y_proba), _as_decision(costs)
     given = decision.costs, *decision._rates().values()
     frame = next((each for each in given if isinstance(each, pd.DataFrame)), None)
     classes = np.arange(scores.n_classes)
@@ -72,8 +72,8 @@ def best_action(
     elif labels is not None and len(labels) == scores.n_classes:
         check_column_names(y_proba, np.asarray(labels), "labels")
     matrix, rates, names = decision._tables(classes)
-    named = list(getattr(y_proba, "columns", [getattr(y_proba, "name", None)]))
-    if frame is not None and labels is None and named[-1] != str(classes[-1]):
+    named = column_names(y_proba, of_series=True)
+    if frame is not None and labels is None and named[-1:] != [str(classes[-1])]:
         check_unlabelled_order(frame, varies=bool(rates))
     units = read_units(features, tuple(rates)) if rates else np.empty((len(scores), 0))
     actions = [

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..._estimator import check_predictions, fit_nested, predict_sample
 from ..._inputs import Sample
 from ..._models import share_rows
+from ..._noise import as_evidence, read_for_fit
 from ..._softmax import score_keys
 from ...calibrators import (
     ChainedCalibration,
@@ -108,6 +109,7 @@ def loss_decomposition(
         weight_type=weight_type,
         features=features,
         input_type=input_type,
+        read_weights=read_for_fit,
     )
     return decompose_sample(sample, loss, calibrator, cv)
 
@@ -127,7 +129,7 @@ def decompose_sample(
     """Decompose the loss of a checked sample."""
     proper = loss if isinstance(loss, Loss) else get_loss(loss)
     calibrator = splitting_map(calibrator, sample.n_classes)
-    sample, gain, held_out = sample.as_evidence(), 0.0, 0.0
+    sample, gain, held_out = as_evidence(sample), 0.0, 0.0
     for train_weight, test_weight in share_rows(
         sample, cv, partial(score_keys, sample)
     ):

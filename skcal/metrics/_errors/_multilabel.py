@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 from ..._arrays import Array, row_blocks
-from ..._inputs import check_label_rows, check_label_scores
+from ..._inputs import check_label_scores, check_rows
 from ..._misreads import label_names
 from ...utilities._base import Member
 from ...utilities._families import bind
@@ -73,8 +74,12 @@ def multilabel_calibration_error(
     0.25
     """
     scores = check_label_scores(y_proba, input_type, "y_proba")
-    rows = check_label_rows(
-        len(scores), y_true, sample_weight, groups=groups, y_name="y_true"
+    indexed, names = (
+        y_proba if isinstance(y_proba, pd.DataFrame) else scores,
+        ("y_proba", "y_true"),
+    )
+    rows = check_rows(
+        indexed, y_true, sample_weight, groups=groups, names=names, multilabel=True
     ).with_weight()
     classes = label_names(scores.shape[1], labels, y_true, y_proba, "labels")
 

@@ -34,7 +34,7 @@ def utility_calibration_error(
         The label of each column. By default the sorted labels of ``y_true`` if there
         is one per column, or else column indices if the labels are integers from 0.
     sample_weight : array-like of shape (n_samples,), default=None
-        Weights, which count as repeated rows.
+        How much each row counts.
     features : array-like or DataFrame, default=None
         Each row's own columns, for costs that vary by row.
     input_type : {"proba", "logits"}, default="proba"

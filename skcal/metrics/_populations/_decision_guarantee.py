@@ -5,24 +5,16 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
 from scipy.special import ndtri
 
 from ..._arrays import Array, grid_codes
-from ..._estimator import run_parallel
-from ..._inputs import Sample, check_integer, check_seed, rows_by_group
-from ...calibrators._histogram import quantile_edges
+from ..._estimator import check_predictions, run_parallel
+from ..._inputs import Sample, check_integer, check_seed, rows_by_code
+from ..._noise import Observations, quantile_edges, warn_of_few_clusters, with_unseen
+from ...ambiguity._matrix_game import solve_matrix_game
 from ...utilities._tables import cheapest_action, check_costs
-from .._audits import (
-    Mistakes,
-    critical_value,
-    independent_rows,
-    under_both_readings,
-    units_of,
-    warn_of_few_groups,
-    with_unseen,
-)
-from ._disparity import check_grouped
+from .._audits import Mistakes
+from ._tabulation import split_populations
 
 # A rule fitted to smaller cells overfits by more than the bootstrap can see.
 SMALLEST_CELL = 30
@@ -158,27 +150,21 @@ def decision_guarantee(
     """
     check_integer("n_bins", n_bins, at_least=1)
     check_integer("n_resamples", n_resamples, at_least=0)
-    sample, _, codes = check_grouped(
+    sample = check_predictions(
         y_true,
         y_proba,
-        sensitive_features,
         labels,
         sample_weight,
+        sensitive_features=sensitive_features,
         groups=groups,
         weight_type=weight_type,
         input_type=input_type,
     )
     matrix, _ = check_costs(costs, sample.classes)
-    settings = matrix, n_bins, n_resamples, check_seed(random_state), n_jobs
-    if not n_resamples:
-        return _check_rules(sample, *settings)
-    if groups is not None:
-        warn_of_few_groups(*(sample.take(rows) for rows in rows_by_group(codes)))
-    return under_both_readings(
-        lambda read: _check_rules(independent_rows(read), *settings),
-        lambda guarantee: guarantee.holds,
-        sample,
-    )
+    if n_resamples and groups is not None:
+        warn_of_few_clusters(*split_populations(sample))
+    seed = check_seed(random_state)
+    return _check_rules(sample, matrix, n_bins, n_resamples, seed, n_jobs)
 
 
 def _check_rules(
@@ -189,26 +175,28 @@ def _check_rules(
     seed: int,
     n_jobs: int | None,
 ) -> DecisionGuarantee:
-    groups, codes = sample.populations()
+    populations, codes = sample.populations()
     action, cell = _cells(sample, matrix, n_bins)
-    if len(groups) * (cell.max() + 1) * matrix.shape[1] > MAX_ENTRIES:
+    if len(populations) * (cell.max() + 1) * matrix.shape[1] > MAX_ENTRIES:
         raise ValueError(
-            f"{len(groups):,} groups, {cell.max() + 1:,} cells of predictions and "
+            f"{len(populations):,} groups, {cell.max() + 1:,} cells of predictions and "
             f"{matrix.shape[1]:,} actions are too many to search for the best rule: "
             f"their product may be at most {MAX_ENTRIES:,}. Merge groups or actions, "
             "or lower n_bins."
         )
 
     # Rows of one kind are interchangeable, so their order cannot affect the draws.
-    kinds, kind, counts = np.unique(
-        np.column_stack([codes, cell, sample.y, action, sample.weight]),
+    observations = Observations.of(sample)
+    kinds, kind = np.unique(
+        np.column_stack([codes, cell, sample.y, action, sample.unit_weight]),
         axis=0,
         return_inverse=True,
-        return_counts=True,
     )
+    kind = kind.ravel()
+    mass = np.bincount(kind, sample.weight)
     lowest, unit = matrix.min(), np.ptp(matrix) or 1.0
-    table = _Table(kinds, counts, (matrix - lowest) / unit)
-    acted, by_rule = table.group_costs(counts)
+    table = _Table(kinds, mass, (matrix - lowest) / unit)
+    acted, by_rule = table.population_costs(mass)
     best = by_rule @ _best_rule(by_rule, table.n_cells)
     gain = acted.max() - best.max()
     if gain <= ROUNDING:
@@ -218,19 +206,16 @@ def _check_rules(
     if n_resamples:
         seeds = np.random.SeedSequence(seed).spawn(n_resamples)
 
-        def allowance(units: Any) -> float:
-            tasks = [(table, units, each) for each in seeds]
+        def allowance(drawn: Observations, kind: Array) -> float:
+            tasks = [(table, drawn, kind, each) for each in seeds]
             return max(np.quantile(run_parallel(_optimism, tasks, n_jobs), 0.95), 0.0)
 
-        noise, worst = allowance(None), sample.take(codes == acted.argmax())
-        if sample.is_clustered:
-            units = sparse.csr_array(
-                (np.ones(len(sample)), (kind.ravel(), units_of(sample)))
-            )
-            # The spread between few units is itself uncertain.
-            noise = max(
-                noise, allowance(units) * critical_value(worst, 0.9) / ndtri(0.95)
-            )
+        noise = allowance(Observations(mass, kinds[:, 4]), np.arange(len(kinds)))
+        worst = sample.take(codes == acted.argmax())
+        if observations.are_clustered:
+            # The spread between few clusters is itself uncertain.
+            widening = Observations.of(worst).critical_value(0.9) / ndtri(0.95)
+            noise = max(noise, allowance(observations, kind) * widening)
         # A rule gains by ignoring a rare event that happened not to occur.
         if (mistakes := Mistakes.of_top_class(worst)).are_few:
             noise = float(with_unseen(noise, ndtri(0.95), mistakes.share))
@@ -239,7 +224,7 @@ def _check_rules(
         worst_cost=float(lowest + unit * acted.max()),
         best_worst_cost=float(lowest + unit * best.max()),
         noise=float(unit * noise),
-        groups=groups,
+        groups=populations,
         group_costs=lowest + unit * acted,
         best_group_costs=lowest + unit * best,
     )
@@ -266,59 +251,47 @@ def _cells(sample: Sample, costs: Array, n_bins: int) -> tuple[Array, Array]:
         return action, cell
 
     _, pair = np.unique(action * n_actions + runner_up, return_inverse=True)
-    rare = np.bincount(pair, sample.weight)[pair] < SMALLEST_CELL
+    count = Observations.of(sample).count
+    rare = np.bincount(pair, count)[pair] < SMALLEST_CELL
     runner_up[rare] = n_actions
     _, pair = np.unique(action * (n_actions + 1) + runner_up, return_inverse=True)
     cell = pair * n_bins
-    for part in rows_by_group(pair):
+    for part in rows_by_code(pair):
         weight = sample.weight[part]
-        bins = int(min(n_bins, weight.sum() // SMALLEST_CELL))
+        bins = int(min(n_bins, count[part].sum() // SMALLEST_CELL))
         edges = quantile_edges(margin[part], weight, bins)
         cell[part] += np.searchsorted(edges, margin[part])
     return action, np.unique(cell, return_inverse=True)[1]
 
 
 class _Table:
-    """The kinds of rows, with their counts."""
+    """The kinds of rows, with their total weights."""
 
-    def __init__(self, kinds: Array, counts: Array, costs: Array) -> None:
-        self.group, self.cell, self.y, self.action = kinds[:, :4].astype(np.intp).T
-        self.weight, self.counts, self.costs = kinds[:, 4], counts, costs
-        self.n_groups, self.n_cells = self.group.max() + 1, self.cell.max() + 1
-
-    def group_costs(self, counts: Array) -> tuple[Array, Any]:
-        """Return each group's cost under the model, and per cell and action."""
-        mass = self.weight * counts
-        mass /= np.bincount(self.group, mass)[self.group]
-        acted = np.bincount(self.group, mass * self.costs[self.y, self.action])
-        joint = sparse.csr_array(
-            (mass, (self.group * self.n_cells + self.cell, self.y)),
-            shape=(self.n_groups * self.n_cells, len(self.costs)),
+    def __init__(self, kinds: Array, mass: Array, costs: Array) -> None:
+        self.population, self.cell, self.y, self.action = kinds[:, :4].astype(np.intp).T
+        self.mass, self.costs = mass, costs
+        self.n_populations, self.n_cells = (
+            self.population.max() + 1,
+            self.cell.max() + 1,
         )
-        return acted, (joint @ self.costs).reshape(self.n_groups, -1)
+
+    def population_costs(self, mass: Array) -> tuple[Array, Any]:
+        """Return each population's cost under the model, and per cell and action."""
+        mass = mass / np.bincount(self.population, mass)[self.population]
+        acted = np.bincount(self.population, mass * self.costs[self.y, self.action])
+        joint = sparse.csr_array(
+            (mass, (self.population * self.n_cells + self.cell, self.y)),
+            shape=(self.n_populations * self.n_cells, len(self.costs)),
+        )
+        return acted, (joint @ self.costs).reshape(self.n_populations, -1)
 
 
 def _best_rule(by_rule: Array, n_cells: int) -> Array:
     """Return the chance of each action in each cell that minimises the worst cost."""
-    n_groups, size = by_rule.shape
+    size = by_rule.shape[1]
     kept = np.arange(size) if size <= MANY_CHOICES else _contenders(by_rule, n_cells)
-    columns = np.arange(len(kept))
-    one_action = sparse.csr_array(
-        (np.ones(len(kept)), (kept // (size // n_cells), columns))
-    )
-    result = linprog(
-        np.append(np.zeros(len(kept)), 1),
-        A_ub=sparse.csr_array(np.column_stack([by_rule[:, kept], -np.ones(n_groups)])),
-        b_ub=np.zeros(n_groups),
-        A_eq=sparse.hstack([one_action, sparse.csr_array((n_cells, 1))]),
-        b_eq=np.ones(n_cells),
-    )
-    if not result.success:
-        raise RuntimeError(
-            f"The linear program for the best rule failed: {result.message} Use fewer "
-            "bins or groups."
-        )
-    return np.bincount(kept, result.x[:-1], size)
+    rule, _ = solve_matrix_game(-by_rule[:, kept], kept // (size // n_cells))
+    return np.bincount(kept, rule, size)
 
 
 def _contenders(by_rule: Array, n_cells: int) -> Array:
@@ -330,19 +303,14 @@ def _contenders(by_rule: Array, n_cells: int) -> Array:
     return np.flatnonzero(kept)
 
 
-def _optimism(table: _Table, units: Any, seed: np.random.SeedSequence) -> float:
-    """Return how far a resample overstates the gain of the rule fitted to it.
-
-    ``units`` counts each kind of row in each set of rows that are resampled together.
-    """
-    # The Bayesian bootstrap never empties a group.
-    generator = np.random.default_rng(seed)
-    if units is None:
-        counts = generator.gamma(table.counts)
-    else:
-        counts = units @ generator.exponential(size=units.shape[1])
-    acted, by_rule = table.group_costs(counts)
+def _optimism(
+    table: _Table, drawn: Observations, kind: Array, seed: np.random.SeedSequence
+) -> float:
+    """Return how far a resample overstates the gain of the rule fitted to it."""
+    # The Bayesian bootstrap never empties a population.
+    (factors,) = drawn.bootstrap(np.random.default_rng(seed), 1)
+    acted, by_rule = table.population_costs(np.bincount(kind, drawn.weight * factors))
     rule = _best_rule(by_rule, table.n_cells)
-    true_acted, true_by_rule = table.group_costs(table.counts)
+    true_acted, true_by_rule = table.population_costs(table.mass)
     seeming = acted.max() - (by_rule @ rule).max()
     return float(seeming - (true_acted.max() - (true_by_rule @ rule).max()))

@@ -1,36 +1,18 @@
 """Losses and calibration errors across groups."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..._arrays import Array
-from ..._estimator import check_predictions, run_parallel
-from ..._inputs import Sample, check_flag, check_seed, rows_by_group
+from ..._estimator import check_predictions
+from ..._inputs import Sample, check_flag, check_seed
+from ..._noise import warn_of_few_clusters
 from ...losses import get_loss
 from ...utilities._families import bind, pinned
 from ...utilities._search import family_error
-from .._audits import audit_sample, warn_of_few_groups
-
-
-def check_grouped(
-    y_true: Any,
-    y_proba: Any,
-    sensitive_features: Any,
-    labels: Any,
-    sample_weight: Any,
-    **metadata: Any,
-) -> tuple[Sample, Array, Array]:
-    """Return the checked sample, the sorted groups and each row's group."""
-    sample = check_predictions(
-        y_true,
-        y_proba,
-        labels,
-        sample_weight,
-        sensitive_features=sensitive_features,
-        **metadata,
-    )
-    return sample, *sample.populations()
+from .._audits import audit_sample
+from ._tabulation import by_population, split_populations
 
 
 def worst_group_loss(
@@ -73,14 +55,15 @@ def worst_group_loss(
     1.125
     """
     proper = get_loss(loss)
-    sample, _, codes = check_grouped(
+    sample = check_predictions(
         y_true,
         y_proba,
-        sensitive_features,
         labels,
         sample_weight,
+        sensitive_features=sensitive_features,
         input_type=input_type,
     )
+    _, codes = sample.populations()
     totals = np.bincount(codes, sample.weight * proper.of_rows(sample))
     return float((totals / np.bincount(codes, sample.weight)).max())
 
@@ -142,31 +125,33 @@ def calibration_disparity(
     >>> calibration_disparity(y, [0.75] * 8, sensitive_features=site)
     0.25
     """
-    sample, _, codes = check_grouped(
+    sample = check_predictions(
         y_true,
         y_proba,
-        sensitive_features,
         labels,
         sample_weight,
+        sensitive_features=sensitive_features,
         groups=groups,
         weight_type=weight_type,
         features=features,
         input_type=input_type,
     )
-    parts = [sample.take(rows) for rows in rows_by_group(codes)]
-    seed = check_seed(random_state)
-    utility = pinned(utility)
+    utility, measure = pinned(utility), _error
     if check_flag("subtract_noise", subtract_noise):
-        warn_of_few_groups(*parts)
-        tasks = [(part, utility, n_resamples, seed) for part in parts]
-        return float(np.ptp(run_parallel(_error_above_noise, tasks, n_jobs)))
-    families = bind(utility, sample.classes)
-    errors = run_parallel(family_error, [(families, part) for part in parts], n_jobs)
-    return float(np.ptp(errors))
+        warn_of_few_clusters(*split_populations(sample))
+        draws: dict[str, Any] = {
+            "n_resamples": n_resamples,
+            "random_state": check_seed(random_state),
+        }
+        measure = partial(_error_above_noise, **draws)
+    table = by_population(sample, partial(measure, utility), n_jobs)
+    return float(np.ptp(table["error"]))
 
 
-def _error_above_noise(
-    sample: Sample, utility: Any, n_resamples: int, seed: int
-) -> float:
-    audit = audit_sample(sample, utility, n_resamples=n_resamples, random_state=seed)
-    return max(audit.error - audit.noise_floor, 0.0)
+def _error(utility: Any, sample: Sample) -> dict[str, float]:
+    return {"error": family_error(bind(utility, sample.classes), sample)}
+
+
+def _error_above_noise(utility: Any, sample: Sample, **draws: Any) -> dict[str, float]:
+    audit = audit_sample(sample, utility, **draws)
+    return {"error": max(audit.error - audit.noise_floor, 0.0)}

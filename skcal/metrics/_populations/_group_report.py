@@ -1,7 +1,7 @@
 """Loss and calibration by group, beside what a min-max model promises."""
 
-import reprlib
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,25 +10,24 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted
 
 from ..._arrays import Array
-from ..._estimator import fit_nested, predict_sample, run_parallel
-from ..._inputs import Sample, check_number, check_seed, group_keys, rows_by_group
+from ..._estimator import check_predictions, fit_nested, predict_sample
+from ..._inputs import (
+    UNSEEN,
+    Sample,
+    Table,
+    Vocabulary,
+    as_objects,
+    check_number,
+    check_seed,
+    listed,
+)
+from ..._noise import Observations, as_evidence, warn_of_few_clusters, with_unseen
 from ...losses import get_loss
 from ...multidistribution._estimator import MinMaxEstimator, held_min_max
 from ...utilities._families import bind, pinned
-from .._audits import (
-    SIGNIFICANCE,
-    Mistakes,
-    audit_sample,
-    critical_value,
-    independent_rows,
-    sample_posterior,
-    under_both_readings,
-    variance_of_mean,
-    warn_of_few_groups,
-    with_unseen,
-)
+from .._audits import Mistakes, audit_sample, sample_posterior
 from .._errors import decompose_sample, splitting_map
-from ._disparity import check_grouped
+from ._tabulation import by_population, split_populations
 
 
 def group_report(
@@ -135,50 +134,44 @@ def group_report(
     get_loss(loss)
     confidence = check_number("confidence", confidence, above=0, below=1)
     fair = None if model is None else _min_max_estimator(model)
-    sample, names, codes = check_grouped(
+    sample = check_predictions(
         y_true,
         y_proba,
-        sensitive_features,
         labels,
         sample_weight,
+        sensitive_features=sensitive_features,
         groups=groups,
         weight_type=weight_type,
         features=features,
         input_type=input_type,
     )
+    names, codes = sample.populations()
     by_class = names[codes].tolist() == sample.classes[sample.y].tolist()
     if fair is not None and fair.over == "classes" and not by_class:
         raise ValueError(
             "A model fitted with over='classes' has weights only for classes. Pass "
             "sensitive_features=y_true, or leave model out of the report."
         )
-    parts = rows_by_group(codes)
     if groups is not None:
-        warn_of_few_groups(*(sample.take(rows) for rows in parts))
-    settings = (
-        loss,
-        pinned(utility),
-        calibrator,
-        confidence,
-        n_resamples,
-        check_seed(random_state),
-        fair is not None,
+        warn_of_few_clusters(*split_populations(sample))
+    measure = partial(
+        _measure,
+        loss=loss,
+        utility=pinned(utility),
+        calibrator=calibrator,
+        confidence=confidence,
+        n_resamples=n_resamples,
+        seed=check_seed(random_state),
+        bounded=fair is not None,
     )
-
-    def tabulate(read: Sample) -> pd.DataFrame:
-        tasks = [(read.take(rows), *settings) for rows in parts]
-        rows = run_parallel(_group_row, tasks, n_jobs, verbose, "Groups")
-        return pd.DataFrame(rows, index=_index(names, sensitive_features))
-
-    report = under_both_readings(
-        tabulate, lambda table: table["p_value"] <= SIGNIFICANCE, sample
-    )
+    report = by_population(sample, measure, n_jobs, verbose)
+    report.index = _index(names, sensitive_features)
     if fair is not None:
         _add_promises(report, names, fair, loss)
     return report
 
 
-def _group_row(
+def _measure(
     sample: Sample,
     loss: str,
     utility: Any,
@@ -189,7 +182,7 @@ def _group_row(
     bounded: bool,
 ) -> dict[str, float]:
     parts = decompose_sample(sample, loss, calibrator)
-    below, above = _loss_margins(independent_rows(sample), loss, confidence)
+    below, above = _loss_margins(sample, loss, confidence)
     audit = audit_sample(sample, utility, n_resamples=n_resamples, random_state=seed)
     families = bind(utility, sample.classes)
     posterior = sample_posterior(families, sample, n_resamples, seed, None, False)
@@ -216,8 +209,9 @@ def _group_row(
 
 def _loss_margins(sample: Sample, loss: str, confidence: float) -> tuple[float, float]:
     """Return how far a t interval for the mean loss reaches down and up."""
-    proper, t = get_loss(loss), critical_value(sample, confidence)
-    margin = float(t * np.sqrt(variance_of_mean(proper.of_rows(sample), sample)))
+    proper, observations = get_loss(loss), Observations.of(sample)
+    t = observations.critical_value(confidence)
+    margin = float(t * np.sqrt(observations.variance_of_mean(proper.of_rows(sample))))
     mistakes = Mistakes.of_top_class(sample)
     if not mistakes.are_few:
         return margin, margin
@@ -236,28 +230,31 @@ def _largest_gain(
     sample: Sample, loss: str, calibrator: Any, confidence: float
 ) -> float:
     """Return an upper confidence bound on the loss that the calibrator could remove."""
-    if len(sample) == 1:
+    proper, observations = get_loss(loss), Observations.of(sample)
+    if observations.number == 1:
         return np.inf
     # A gain measured on the training rows errs high, and one out of fold errs low.
-    fitted = fit_nested(splitting_map(calibrator, sample.n_classes), sample)
-    proper, sample = get_loss(loss), independent_rows(sample)
+    fitted = fit_nested(
+        splitting_map(calibrator, sample.n_classes), as_evidence(sample)
+    )
     recalibrated = sample.with_proba(predict_sample(fitted, sample))
     gains = proper.of_rows(sample) - proper.of_rows(recalibrated)
     gain = max(np.average(gains, weights=sample.weight), 0.0)
-    t = critical_value(sample, confidence)
+    t = observations.critical_value(confidence)
     # A small gain g has a variance of about 2 g / n, which vanishes with its estimate.
     by_root = np.sqrt(gain) + t * np.sqrt(Mistakes.of_top_class(sample).share / 2)
-    return float(max(by_root**2, gain + t * np.sqrt(variance_of_mean(gains, sample))))
+    return float(
+        max(by_root**2, gain + t * np.sqrt(observations.variance_of_mean(gains)))
+    )
 
 
-def _index(groups: Array, sensitive_features: Any) -> pd.Index:
-    names = list(getattr(sensitive_features, "columns", []))
-    if isinstance(sensitive_features, dict):
-        names = list(sensitive_features)
-    if isinstance(groups[0], tuple):
-        return pd.MultiIndex.from_tuples(groups, names=names or None)
-    name = names[0] if names else getattr(sensitive_features, "name", None)
-    return pd.Index(groups, name=name or "group")
+def _index(populations: Array, sensitive_features: Any) -> pd.Index:
+    """Name the index after the caller's columns."""
+    names = Table(sensitive_features, "sensitive_features").names
+    if isinstance(populations[0], tuple):
+        whole = len(names) == len(populations[0])
+        return pd.MultiIndex.from_tuples(populations, names=names if whole else None)
+    return pd.Index(populations, name=names[0] if names else "group")
 
 
 def _min_max_estimator(model: Any) -> MinMaxEstimator:
@@ -277,17 +274,16 @@ def _min_max_estimator(model: Any) -> MinMaxEstimator:
 
 
 def _add_promises(
-    report: pd.DataFrame, groups: Array, fair: MinMaxEstimator, loss: str
+    report: pd.DataFrame, populations: Array, fair: MinMaxEstimator, loss: str
 ) -> None:
-    position = {group: index for index, group in enumerate(group_keys(fair.groups_))}
-    known = np.array([group in position for group in group_keys(groups)])
+    at = Vocabulary(fair.groups_, "sensitive_features").find(populations, any_form=True)
+    at, known = at[at != UNSEEN], at != UNSEEN
     if not known.any():
         raise ValueError(
-            f"The model was fitted on the groups {reprlib.repr(list(position))}, and "
-            "none of them is in sensitive_features. Give the groups as in fit."
+            f"The model was fitted on the groups {listed(as_objects(fair.groups_))}, "
+            "and none of them is in sensitive_features. Give the groups as in fit."
         )
-    at = np.array([position[group] for group in group_keys(groups[known])])
-    if len(at) < len(position) and loss != fair.loss:
+    if len(at) < len(fair.groups_) and loss != fair.loss:
         raise ValueError(
             f"These rows lack some of the model's groups, whose losses are known only "
             f"as loss={fair.loss!r}. Report that loss, or leave model out."

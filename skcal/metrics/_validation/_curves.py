@@ -7,14 +7,14 @@ from scipy.special import ndtri
 
 from ..._arrays import Array
 from ..._inputs import Sample
+from ..._noise import Observations, quantiles
 from ...utilities._base import Family, Member
 from ...utilities._families import bind
 from ...utilities._intervals import Ordering, residuals
 from ...utilities._search import worst_members
-from .._audits import critical_value, independent_rows
 from .._errors import assign_bins, warn_of_cancelling
-from ._events import Event, Tally, cell_inflation, normal_tail
-from ._loess import Loess, quantiles
+from ._events import BinnedEvent, Event
+from ._loess import Loess
 
 # Below this mean probability, linear axes would crowd most rows into one corner.
 RARE = 0.05
@@ -53,9 +53,9 @@ def reliability(
     sample: Sample, utility: Any, n_bins: int = 10, strategy: str = "quantile"
 ) -> Reliability:
     """Bin the worst member of a family; costs are shown as costs."""
-    sample = independent_rows(sample)
     family, member = _worst(sample, utility)
     weight, values = sample.weight, member.predicted
+    observations, unit = Observations.of(sample), sample.unit_weight
     payoffs = member.realize(family.outcomes(sample, sample.y))
     limits = (0.0, 1.0) if family.is_indicator else (values.min(), values.max())
     bins = assign_bins(member, weight, n_bins, strategy, limits)
@@ -68,15 +68,15 @@ def reliability(
     predicted, realized = mean(values), mean(payoffs)
     if family.is_indicator:
         # The normal band is far too narrow where hits or misses are rare.
-        low, high = Tally.of(Event(sample, payoffs > 0, values), bins).band(0.95)
+        low, high = BinnedEvent.of(Event(sample, payoffs > 0, values), bins).band(0.95)
     else:
-        variance = mean(weight * family.variances(member, sample))
-        if np.ptp(weight):
+        variance = mean(unit * family.variances(member, sample))
+        if not observations.weigh_alike:
             # Weights may depend on the labels, which the predictions know nothing of.
             left = payoffs - values - (realized - predicted)[bins]
-            variance = np.maximum(variance, mean(weight * left**2))
-        variance *= cell_inflation(payoffs - values, bins, sample) / total
-        margin = -ndtri(normal_tail(sample, 0.95)) * np.sqrt(variance)
+            variance = np.maximum(variance, mean(unit * left**2))
+        variance *= observations.cell_design_effects(payoffs - values, bins) / total
+        margin = -ndtri(observations.tail(0.95)) * np.sqrt(variance)
         low, high = predicted - margin, predicted + margin
     columns = predicted, realized, low, high, total / sample.size
     return _diagram(sample, family, member, *columns)
@@ -86,7 +86,6 @@ def smooth_reliability(
     sample: Sample, utility: Any, confidence: float = 0.95
 ) -> Reliability:
     """Smooth the worst member of a family, but for the outermost 0.1% at each end."""
-    sample = independent_rows(sample)
     family, member = _worst(sample, utility)
     payoffs = member.realize(family.outcomes(sample, sample.y))
     variances = family.variances(member, sample)
@@ -96,7 +95,7 @@ def smooth_reliability(
     grid = np.unique(curve.knots.clip(scores[0], scores[-1]))
     realized = grid + np.interp(grid, curve.knots, curve.gap)
     margin = np.interp(grid, curve.knots, curve.standard_errors())
-    margin *= critical_value(sample, confidence)
+    margin *= Observations.of(sample).critical_value(confidence)
     heights = np.array([realized, realized - margin, realized + margin])
     if family.is_indicator:
         heights = heights.clip(0, 1)

@@ -1,13 +1,12 @@
 """A smooth curve of outcomes on predictions, and its noise."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._arrays import Array
 from ..._inputs import Sample
-from .._audits import design_effect
-from ._events import cell_totals, ratio
+from ..._noise import Observations, quantiles, ratio
 
 # The share of the weight in each local quadratic fit: the default of R's loess.
 SPAN = 0.75
@@ -37,11 +36,12 @@ class Loess(NamedTuple):
         variances: Array,
         span: float = 1.0,
     ) -> "Loess":
-        """Smooth rows that are single observations, given their predicted variances.
+        """Smooth the outcomes, given their predicted variances.
 
         ``span`` is the largest outcome less the smallest.
         """
-        share, residual = sample.weight / sample.size, realized - predicted
+        observations, residual = Observations.of(sample), realized - predicted
+        share, unit = observations.share, observations.unit_share
         edges = _landmarks(predicted, share, N_CELLS)
         cells = np.searchsorted(edges, predicted)
         cells = (np.bincount(cells) > 0).cumsum()[cells] - 1
@@ -52,23 +52,17 @@ class Loess(NamedTuple):
         gap = smoother @ np.bincount(cells, share * residual)
 
         left = residual - np.interp(predicted, knots, gap)
-        totals = cell_totals(left, cells, len(mass), sample)
+        totals = observations.cell_totals(left, cells, len(mass))
         seen = smoother @ (totals.T @ totals).toarray() @ smoother.T
-        due = np.bincount(cells, share**2 * (variances + 1e-12 * span**2))
+        due = np.bincount(cells, share * unit * (variances + 1e-12 * span**2))
         # One more surprise is added, for a sample that has none.
-        noise = np.square(share * left).sum() + (share.min() * span) ** 2
-        due = due * design_effect(residual, sample) * ratio(noise, due.sum(), 0)
+        noise = (share * unit) @ left**2 + (unit.min() * span) ** 2
+        due = due * observations.design_effect(residual) * ratio(noise, due.sum(), 0)
         return cls(knots, gap, seen, (smoother * due) @ smoother.T)
 
     def standard_errors(self) -> Array:
         """Return the larger of the two at each knot."""
         return np.sqrt(np.maximum(self.seen.diagonal(), self.due.diagonal()))
-
-
-def quantiles(values: Array, weight: Array, shares: Any) -> Array:
-    """Return weighted quantiles that rounding in the weights does not move."""
-    shares = np.multiply(shares, 1 - 1e-9)
-    return np.quantile(values, shares, weights=weight, method="inverted_cdf")
 
 
 def _landmarks(values: Array, weight: Array, count: int) -> Array:

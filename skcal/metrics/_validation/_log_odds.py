@@ -10,7 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._arrays import Array
 from ..._inputs import Sample, warn
-from ._events import Event, Row, cautious_variance, robust_critical_value
+from ..._noise import Observations
+from ._events import Event, Row
 
 
 def intercept_and_slope(
@@ -31,7 +32,7 @@ def intercept_and_slope(
         )
         return {}
     sample, ones = event.sample.take(unsure), np.ones(len(hit))
-    # Events from a few groups agree with each other, and the sandwich trusts them.
+    # Events from a few clusters agree with each other, and the sandwich trusts them.
     least = 1 + (event.inflation - 1) / event.n_carrying
     fit = partial(_last_coefficient, sample, hit, confidence=confidence, least=least)
     rows = {"intercept": fit([ones], log_odds)}
@@ -57,9 +58,10 @@ def _last_coefficient(
 ) -> Any:
     """Fit a logistic regression, and give its last coefficient a Wald interval.
 
-    Under groups, its variance is at ``least`` so many times that of independent rows.
+    Under clusters, its variance is at ``least`` so many times that of independent rows.
     """
-    design, share = np.array(columns), sample.weight / sample.size
+    design, observations = np.array(columns), Observations.of(sample)
+    share, count = observations.share, observations.count
     rate = share @ hit
     # On this scale the tolerance means the same for rare events as for common ones.
     weight = share / (rate * (1 - rate))
@@ -86,16 +88,16 @@ def _last_coefficient(
     influence = lever * (hit - fitted)
     estimate = found.x[-1] + share @ influence
 
-    variance = cautious_variance(influence, sample)
-    critical = robust_critical_value(influence, sample, confidence)
-    if np.ptp(share) < 1e-9 * share.max():
-        # The usual variance assumes the logistic model. It stands, unless groups or a
+    variance = observations.cautious_variance(influence)
+    critical = observations.critical_value(confidence, influence)
+    if observations.weigh_alike:
+        # The usual variance assumes the logistic model. It stands, unless clusters or a
         # misfit make the sandwich clearly larger.
         excess = influence**2 - lever**2 * fitted * (1 - fitted)
-        usual = (influence @ influence - excess.sum()) / len(hit) ** 2
-        if sample.is_clustered:
+        usual = count @ (influence**2 - excess) / observations.number**2
+        if observations.are_clustered:
             variance = max(variance, least * usual)
-        elif excess.sum() <= 1.5 * np.sqrt(excess @ excess):
+        elif count @ excess <= 1.5 * np.sqrt(count @ excess**2):
             variance, critical = usual, ndtri((1 + confidence) / 2)
     margin = critical * np.sqrt(variance)
     return estimate, estimate - margin, estimate + margin

@@ -9,9 +9,8 @@ import pandas as pd
 from ..._arrays import Array
 from ..._estimator import check_predictions
 from ..._inputs import check_number
-from .._audits import critical_value, independent_rows, warn_of_few_groups
-from .._errors import ON_EDGE
-from ._events import Event, by_class, cell_totals, padded_interval
+from ..._noise import ON_EDGE, padded_interval, warn_of_few_clusters
+from ._events import Event, by_class
 
 MAX_THRESHOLDS = 1000
 
@@ -80,9 +79,9 @@ def net_benefit(
         weight_type=weight_type,
         input_type=input_type,
     )
-    warn_of_few_groups(sample)
+    warn_of_few_clusters(sample)
     tabulate = partial(benefit_table, thresholds=thresholds, confidence=confidence)
-    return by_class(independent_rows(sample), tabulate)
+    return by_class(sample, tabulate)
 
 
 def _check(thresholds: Any) -> Array:
@@ -120,12 +119,15 @@ def benefit_table(event: Event, thresholds: Any, confidence: float) -> pd.DataFr
     gain = treated * np.where(is_hit, 1, -odds[:, None])
     model = gain @ np.bincount(cells, event.share, n_cells)
 
-    totals = cell_totals(np.ones(len(cells)), cells, n_cells, event.sample)
+    observations = event.observations
+    totals = observations.cell_totals(np.ones(len(cells)), cells, n_cells)
     centred = gain - model[:, None]
     variance = np.vecdot(centred @ (totals.T @ totals).toarray(), centred)
-    by_row = centred**2 @ np.bincount(cells, event.share**2, n_cells)
+    by_row = centred**2 @ np.bincount(
+        cells, event.share * observations.unit_share, n_cells
+    )
     variance = np.maximum(variance, by_row)
-    (miss, hit), critical = event.steps, critical_value(event.sample, confidence)
+    (miss, hit), critical = event.steps, observations.critical_value(confidence)
     down, up = miss * (odds + model.clip(0)), hit * (1 - model)
     lower, upper = padded_interval(model, variance, down, up, critical)
     columns = {

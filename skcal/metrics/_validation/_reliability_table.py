@@ -7,16 +7,9 @@ import pandas as pd
 
 from ..._arrays import Array
 from ..._estimator import check_predictions
-from ..._inputs import Sample, check_integer, check_number
-from ...utilities._base import Member
-from .._audits import (
-    SIGNIFICANCE,
-    independent_rows,
-    under_both_readings,
-    warn_of_few_groups,
-)
-from .._errors import ON_EDGE, assign_bins
-from ._events import Event, Tally, by_class
+from ..._inputs import Table, check_integer, check_number, check_same_order, factorize
+from ..._noise import ON_EDGE, quantile_bins, warn_of_few_clusters
+from ._events import BinnedEvent, Event, by_class
 
 
 def reliability_table(
@@ -86,19 +79,10 @@ def reliability_table(
         weight_type=weight_type,
         input_type=input_type,
     )
-    warn_of_few_groups(sample)
+    warn_of_few_clusters(sample)
     level = check_number("confidence", confidence, above=0, below=1)
-
-    def tabulate(read: Sample) -> pd.DataFrame:
-        return by_class(
-            independent_rows(read),
-            lambda e: rate_table(e, *place_in_bins(e, bins), level),
-        )
-
-    def has_a_fault(table: pd.DataFrame) -> bool:
-        return table["p_value"].min() <= SIGNIFICANCE / len(table)
-
-    return under_both_readings(tabulate, has_a_fault, sample)
+    check_same_order(y_true=y_true, y_proba=y_proba, bins=bins)
+    return by_class(sample, lambda e: rate_table(e, *place_in_bins(e, bins), level))
 
 
 def rate_table(
@@ -107,15 +91,15 @@ def rate_table(
     """Tabulate an event, given each row's place among the names of the bins."""
     used = np.bincount(bins, minlength=len(names)) > 0
     bins = used.cumsum()[bins] - 1
-    tally, proba = Tally.of(event, bins), pd.Series(event.proba).groupby(bins)
-    lower, upper = tally.interval(confidence)
+    binned, proba = BinnedEvent.of(event, bins), pd.Series(event.proba).groupby(bins)
+    lower, upper = binned.interval(confidence)
     columns = {
-        "rows": np.bincount(bins),
-        "predicted": tally.predicted,
-        "observed": tally.observed,
+        "rows": np.bincount(bins, event.observations.count).astype(int),
+        "predicted": binned.predicted,
+        "observed": binned.observed,
         "lower": lower,
         "upper": upper,
-        "p_value": tally.p_values(),
+        "p_value": binned.p_values(),
         "min_proba": proba.min().to_numpy(),
         "max_proba": proba.max().to_numpy(),
     }
@@ -127,8 +111,7 @@ def place_in_bins(event: Event, bins: Any) -> tuple[Array, pd.Index]:
     sample, proba = event.sample, event.proba
     if np.ndim(bins) == 0:
         if len(pd.unique(proba)) > check_integer("bins", bins, at_least=1):
-            member = Member(0, proba, np.asarray)
-            proba = assign_bins(member, sample.weight, bins, "quantile")
+            proba = quantile_bins(proba, sample.weight, bins)
         place, found = pd.factorize(proba, sort=True)
         return place, pd.RangeIndex(len(found), name="bin")
     given = np.asarray(bins)
@@ -146,11 +129,13 @@ def place_in_bins(event: Event, bins: Any) -> tuple[Array, pd.Index]:
             "bins must be a number, rising edges between 0 and 1, or a grade for each "
             f"of the {sample.n_input_rows} rows; got {len(given)} other values."
         )
-    grades = pd.Categorical(
-        bins if hasattr(bins, "categories") or hasattr(bins, "cat") else given
-    )
-    if (grades.codes < 0).any():
+    column = Table(bins, "bins").column(0)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, grades = column.cat.codes.to_numpy(), column.cat.categories
+    else:
+        grades, codes = factorize(column, "bins")
+    if (codes < 0).any():
         raise ValueError(
             "bins has missing grades. Give those rows a grade of their own."
         )
-    return grades.codes[sample.positions], grades.categories.rename("grade")
+    return codes[sample.positions], pd.Index(grades, name="grade")

@@ -12,19 +12,16 @@ from sklearn.exceptions import UndefinedMetricWarning
 from ..._arrays import Array
 from ..._estimator import check_predictions
 from ..._inputs import Sample, check_number, warn
-from ...losses import LOG_LOSS_CLIP
-from .._audits import critical_value, independent_rows, warn_of_few_groups
-from ._events import (
-    Event,
-    Row,
-    by_class,
-    cautious_variance,
+from ..._noise import (
     clopper_pearson,
     padded_interval,
+    quantiles,
     ratio,
-    robust_critical_value,
+    warn_of_few_clusters,
 )
-from ._loess import Loess, quantiles
+from ...losses import LOG_LOSS_CLIP
+from ._events import Event, Row, by_class
+from ._loess import Loess
 from ._log_odds import intercept_and_slope
 
 STATISTICS = [
@@ -115,7 +112,7 @@ def validation_statistics(
         input_type=input_type,
     )
     table = sample_statistics(sample, confidence)
-    warn_of_few_groups(sample)
+    warn_of_few_clusters(sample)
     if notes := table.attrs["notes"]:
         warn(" ".join(notes), UndefinedMetricWarning)
     return table
@@ -133,7 +130,7 @@ def sample_statistics(sample: Sample, confidence: float) -> pd.DataFrame:
         table = pd.DataFrame(rows, ["estimate", "lower", "upper"]).T
         return table.reindex(pd.Index(STATISTICS, name="statistic"))
 
-    table = by_class(independent_rows(sample), tabulate)
+    table = by_class(sample, tabulate)
     table.attrs["notes"] = [
         f"Class{'es' * (len(names) > 1)} {reprlib.repr(names)[1:-1]}: {note}"
         for note, names in concerned.items()
@@ -144,7 +141,7 @@ def sample_statistics(sample: Sample, confidence: float) -> pd.DataFrame:
 def _statistics(event: Event, confidence: float) -> tuple[dict[str, Row], list[str]]:
     """Return the statistics that exist, and why the others do not."""
     hit, proba, notes = event.hit, event.proba, []
-    critical = critical_value(event.sample, confidence)
+    critical = event.observations.critical_value(confidence)
     # What each row adds to a mean if it is a miss, and if it is a hit.
     outcome = np.array([[0.0], [1.0]])
     squares, expected = np.square(outcome - proba), float(event.share @ proba)
@@ -183,10 +180,10 @@ def _ratio_of_means(event: Event, top: Any, bottom: Any, critical: float) -> Any
     scale = event.share @ observed(bottom)
     estimate = event.share @ observed(top) / scale
     influence = (top - estimate * bottom) / scale
-    variance = cautious_variance(observed(influence), event.sample)
+    variance = event.observations.cautious_variance(observed(influence))
     # A typical step is one that the predictions expect, and none is quite impossible.
     chance = (
-        np.array([1 - event.proba, event.proba]) + 1 / len(event.hit)
+        np.array([1 - event.proba, event.proba]) + 1 / event.observations.number
     ) * event.share
     pulls = np.maximum(-influence, 0), np.maximum(influence, 0)
     down, up = (
@@ -209,11 +206,11 @@ def _auc(event: Event, confidence: float) -> Row:
     placement = np.where(event.hit, misses_below[level], 1 - hits_below[level])
     influence = (placement - auc) / totals[event.hit.astype(int)]
     step = min((event.steps / totals).max(), 1.0)
-    variance = cautious_variance(influence, event.sample)
+    variance = event.observations.cautious_variance(influence)
     variance += step**2 * ((auc - 0.5) ** 2 + 1 / 12)
     centre = (auc + step / 2) / (1 + step)
     trials = centre * (1 - centre) / variance
-    tail = ndtr(-robust_critical_value(influence, event.sample, confidence))
+    tail = ndtr(-event.observations.critical_value(confidence, influence))
     lower, upper = clopper_pearson(trials * auc, trials * (1 - auc), tail)
     return auc, lower, upper
 
@@ -250,6 +247,8 @@ def _distances(event: Event, confidence: float) -> dict[str, Row]:
             summaries(noise), abs(summaries(gap + noise) - summaries(gap))
         )
         margin = np.maximum(margin, np.quantile(moved, confidence, axis=1))
-    margin *= critical_value(event.sample, confidence) / ndtri((1 + confidence) / 2)
+    margin *= event.observations.critical_value(confidence) / ndtri(
+        (1 + confidence) / 2
+    )
     ends = np.clip([estimates, estimates - margin, estimates + margin], 0, 1)
     return dict(zip(("ici", "e50", "e90"), ends.T, strict=True))

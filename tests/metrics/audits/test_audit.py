@@ -79,11 +79,6 @@ def test_logits_half_again_too_sharp_are_detected():
     assert rejections(40, 400, 6, 1.5) > 0.75
 
 
-def test_survey_sized_counts_are_refused():
-    with pytest.raises(ValueError, match="divide them by their mean"):
-        audit_utility(*predictions(), sample_weight=np.full(300, 10**6))
-
-
 def test_the_band_covers_the_family():
     y, proba = predictions(100)
     whole = utility_error_distribution(y, proba, utility=RandomLinear(3000, 1000))

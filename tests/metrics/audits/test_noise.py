@@ -8,9 +8,9 @@ from scipy import stats
 from scipy.special import expit
 
 from skcal import VectorScaling, metrics
-from skcal._estimator import check_predictions
 from skcal.ambiguity import AmbiguitySet, WassersteinBall
-from skcal.metrics import _noise, _resampling, audit_utility, utility_error_bounds
+from skcal.metrics import audit_utility, utility_error_bounds
+from skcal.metrics._audits import _null_errors
 from skcal.utilities import ClassWise, Decision
 from tests.public import METRICS, takes
 from tests.simulate import predictions
@@ -92,15 +92,6 @@ def test_a_decision_guarantee_counts_its_noise_by_group():
     assert by_group.noise > 1.5 * by_row.noise
 
 
-def test_the_variance_by_group_is_that_of_the_group_means():
-    y, proba = binary(0, 120)
-    sample = check_predictions(y, proba, groups=np.arange(120) // 4)
-    values = np.column_stack([y, proba])
-    expected = stats.sem(values.reshape(30, 4, 2).mean(axis=1)) ** 2
-    assert _resampling.variance_of_mean(values, sample) == pytest.approx(expected)
-    assert _resampling.critical_value(sample, 0.9) == pytest.approx(1.699, abs=1e-3)
-
-
 @pytest.mark.parametrize("amounts", [0, 0.5])
 def test_weights_may_depend_on_the_label(amounts):
     def found(seed, shift):
@@ -116,18 +107,16 @@ def test_weights_may_depend_on_the_label(amounts):
     assert sum(found(seed, 0.7) for seed in range(10)) >= 8
 
 
-def test_whole_amounts_warn_and_a_declared_reading_ignores_fractions():
+def test_amounts_are_sampling_weights_unless_they_are_declared_as_counts():
     y, proba = binary(3, 200)
     loans = np.random.default_rng(0).integers(20, 200, 200)
-    with pytest.warns(UserWarning, match="another verdict.*weight_type='sampling'"):
-        assert alarms(y, proba, sample_weight=loans)
-    assert not alarms(y, proba, sample_weight=loans + 0.5)
     for weight in (loans, loans + 0.5):
+        assert not alarms(y, proba, sample_weight=weight)
         assert alarms(y, proba, sample_weight=weight, weight_type="counts")
         assert not alarms(y, proba, sample_weight=weight, weight_type="sampling")
 
 
-def test_a_table_of_counts_does_not_warn():
+def test_a_table_of_counts_keeps_its_power():
     assert alarms([0, 1, 0, 1], [0.2, 0.2, 0.6, 0.6], sample_weight=[70, 30, 20, 80])
 
 
@@ -204,7 +193,7 @@ def test_the_loss_of_a_group_without_events_leaves_room_for_some():
 def test_the_shortcut_for_many_rows_gives_the_same_noise(monkeypatch, utility):
     y, proba = binary(0, 3000, shift=1)
     exact = audit_utility(y, proba, utility=utility)
-    monkeypatch.setattr(_noise, "MANY_ROWS", 1000)
+    monkeypatch.setattr(_null_errors, "MANY_ROWS", 1000)
     quick = audit_utility(y, proba, utility=utility)
     assert quick.noise_floor != exact.noise_floor
     assert quick.noise_floor == pytest.approx(exact.noise_floor, rel=0.12)

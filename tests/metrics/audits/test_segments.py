@@ -162,7 +162,7 @@ def test_large_searches_and_bad_features_are_refused():
         ({"features": wide, "utility": RandomLinear(2000)}, "rows x utilities"),
         ({"features": None}, "features is missing"),
         ({"features": X[1:]}, "features has length"),
-        ({"features": X, "columns": ["sex"]}, "no column"),
+        ({"features": X, "columns": ["sex"]}, "not name one column"),
         ({"features": X, "max_depth": 0}, "max_depth"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -178,7 +178,7 @@ def test_the_scorer_prefers_the_model_that_mends_the_segment():
     search = GridSearchCV(model, grid, scoring=segment_scorer(), cv=2).fit(X, y)
     linear, quadratic = search.cv_results_["mean_test_score"]
     assert linear < 2 * quadratic < 0
-    with pytest.raises(ValueError, match="no column"):
+    with pytest.raises(ValueError, match="not name one column"):
         search.set_params(scoring=segment_scorer(columns=[5])).fit(X, y)
 
 

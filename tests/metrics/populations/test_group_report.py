@@ -81,7 +81,10 @@ def test_intersections_and_weights():
     proba, y, weight = rng.random(120), rng.integers(2, size=120), np.arange(120) % 3
     members = pd.DataFrame({"old": rng.random(120) < 0.5, "site": ["a", "b"] * 60})
     rows = np.repeat(np.arange(120), weight)
-    weighted = group_report(y, proba, sensitive_features=members, sample_weight=weight)
+    weighted = group_report(
+        y, proba, sensitive_features=members, sample_weight=weight, weight_type="counts"
+    )
     repeated = group_report(y[rows], proba[rows], sensitive_features=members.iloc[rows])
     assert weighted.index.names == ["old", "site"]
-    pd.testing.assert_frame_equal(weighted, repeated)
+    exact = ["size", "loss", "loss_low", "loss_high", "calibration", "utility_error"]
+    pd.testing.assert_frame_equal(weighted[exact], repeated[exact])

@@ -222,11 +222,6 @@ def test_downsampled_rows_give_the_exact_interval_of_their_odds():
     np.testing.assert_allclose(table[["lower", "upper"]], [ends])
 
 
-def test_whole_weights_warn_where_they_decide_a_bin():
-    with pytest.warns(UserWarning, match="weight_type='sampling'"):
-        reliability_table([0, 1] * 5, [0.4] * 10, sample_weight=100)
-
-
 def test_grades_keep_their_order_and_their_rows():
     grade = pd.cut(pd.Series(RISK), [0, 0.1, 0.5, 1], labels=["AAA", "AA", "A"])
     weight = np.arange(400) % 3 > 0

@@ -1,0 +1,42 @@
+"""What weighted and clustered rows are worth as evidence; weighted bins."""
+
+from ._bins import (
+    ON_EDGE,
+    quantile_bins,
+    quantile_edges,
+    quantiles,
+    ratio,
+    uniform_bins,
+)
+from ._observations import FEWEST_CLUSTERS, Observations, warn_of_few_clusters
+from ._rare_events import clopper_pearson, padded_interval, with_unseen
+from ._relabelling import (
+    class_weights,
+    label_slots,
+    redrawn_labels,
+    weights_follow_labels,
+)
+from ._weight_reading import WEIGHT_TYPES, as_evidence, read_for_audit, read_for_fit
+
+__all__ = [
+    "FEWEST_CLUSTERS",
+    "ON_EDGE",
+    "WEIGHT_TYPES",
+    "Observations",
+    "as_evidence",
+    "class_weights",
+    "clopper_pearson",
+    "label_slots",
+    "padded_interval",
+    "quantile_bins",
+    "quantile_edges",
+    "quantiles",
+    "ratio",
+    "read_for_audit",
+    "read_for_fit",
+    "redrawn_labels",
+    "uniform_bins",
+    "warn_of_few_clusters",
+    "weights_follow_labels",
+    "with_unseen",
+]
