@@ -41,6 +41,14 @@ class Outcome:
     thinning: int = 1
     # The spread of the logarithm of an amount that multiplies each weight.
     amounts: float = 0.0
+    # The same, of a whole survey weight.
+    survey: float = 0.0
+    # If set, log odds are rounded to this step, and the rows added up to counts.
+    grade: float = 0.0
+
+    def log_odds(self, risk: np.ndarray) -> np.ndarray:
+        odds = self.mean + self.spread * risk
+        return self.grade * np.round(odds / self.grade) if self.grade else odds
 
 
 OUTCOMES = {
@@ -51,6 +59,8 @@ OUTCOMES = {
     "rare, clustered": Outcome(1500, -5.8, 1.0, group_size=10, correlation=0.95),
     "downsampled amounts": Outcome(10_000, -5.8, 1.0, thinning=50, amounts=0.7),
     "5 sites": Outcome(500, -0.5, 1.5, group_size=100, correlation=0.1),
+    "survey": Outcome(1000, -2.0, 1.2, survey=0.8),
+    "counts": Outcome(50_000, -4.0, 1.0, grade=0.25),
 }
 # What each model adds to the true log odds.
 MODELS = {"calibrated": 0.0, "too low": -0.4, "too high": 0.7}
@@ -70,8 +80,7 @@ class Trial:
     @property
     def population(self) -> tuple[np.ndarray, np.ndarray]:
         """The predictions and the true chances of a grid of equally likely rows."""
-        odds = ndtri((np.arange(4000) + 0.5) / 4000)
-        odds = self.outcome.mean + self.outcome.spread * odds
+        odds = self.outcome.log_odds(ndtri((np.arange(4000) + 0.5) / 4000))
         return expit(odds + self.shift), expit(odds)
 
     def truth(self, metric: Callable, **arguments: Any) -> Any:
@@ -90,7 +99,7 @@ def draw(outcome: Outcome, shift: float, seed: int) -> Trial:
         np.sqrt(outcome.correlation) * shared[:, group]
         + np.sqrt(1 - outcome.correlation) * own
     )
-    odds = outcome.mean + outcome.spread * risk
+    odds = outcome.log_odds(risk)
     y = (ndtr(luck) < expit(odds)).astype(int)
     kept = (y == 1) | (rng.random(len(y)) < 1 / outcome.thinning)
     given = {"labels": [0, 1]}
@@ -100,6 +109,13 @@ def draw(outcome: Outcome, shift: float, seed: int) -> Trial:
         weight = np.where(y, 1, outcome.thinning)
         weight = weight * rng.lognormal(0, outcome.amounts, len(y))
         given |= {"sample_weight": weight[kept]}
+    if outcome.survey:
+        given["sample_weight"] = np.ceil(rng.lognormal(3, outcome.survey, len(y)))
+    if outcome.grade:
+        (odds, y), given["sample_weight"] = np.unique(
+            [odds, y], axis=1, return_counts=True
+        )
+        return Trial(y.astype(int), expit(odds + shift), given, outcome, shift, seed)
     return Trial(y[kept], expit(odds + shift)[kept], given, outcome, shift, seed)
 
 
@@ -190,14 +206,22 @@ def group_report(trial: Trial) -> dict[str, bool]:
 @check(is_test=True, share=1 / 3)
 def decision_guarantee(trial: Trial) -> bool:
     """Refute the best rule, in two populations that are alike."""
+    y, proba, given = trial.y, trial.proba, trial.given
+    half = np.arange(len(y)) % 2
+    if trial.outcome.grade:
+        first = np.random.default_rng(trial.seed).binomial(given["sample_weight"], 0.5)
+        given = given | {
+            "sample_weight": np.append(first, given["sample_weight"] - first)
+        }
+        y, proba, half = np.tile(y, 2), np.tile(proba, 2), np.repeat([0, 1], len(y))
     return not metrics.decision_guarantee(
-        trial.y,
-        trial.proba,
-        sensitive_features=np.arange(len(trial.y)) % 2,
+        y,
+        proba,
+        sensitive_features=half,
         costs=break_even(trial),
         n_resamples=39,
         random_state=trial.seed,
-        **trial.given,
+        **given,
     ).holds
 
 

@@ -11,6 +11,7 @@ Accounts are an array of shape ``(7, 1 + n_populations, n_utilities, n_bets)``. 
 saved, so a change to the bets or the stakes needs a migration.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import product
 
@@ -108,7 +109,7 @@ def best_bet(
 
 def _unplayed(n_rows: Array) -> Array:
     """Return the stake left after so many rows; it runs out slowly, for late drift."""
-    return 1 / np.log(np.e + n_rows / 2000)
+    return 1 / np.log(math.e + n_rows / 2000)
 
 
 def _stakes(accounts: Array, families: list[Family]) -> Array:
