@@ -43,7 +43,7 @@ from ._populations import (
     read_membership,
     rows_by_code,
 )
-from ._rows import NewRows, Rows, check_features, check_new_rows, check_rows
+from ._rows import NewRows, OwnWeight, Rows, check_features, check_new_rows, check_rows
 from ._sample import Sample
 from ._score_checks import (
     ENTRY_TOLERANCE,
@@ -74,6 +74,7 @@ __all__ = [
     "Held",
     "Layout",
     "NewRows",
+    "OwnWeight",
     "Rows",
     "Sample",
     "Table",

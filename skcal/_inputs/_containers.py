@@ -71,6 +71,8 @@ def index_rows(data: Any, rows: Array | slice) -> Any:
 
 def check_same_order(**arguments: Any) -> None:
     """Refuse pandas objects whose indexes hold the same rows in two orders."""
+    for name in [name for name, each in arguments.items() if isinstance(each, dict)]:
+        arguments |= {f"{name}[{k!r}]": v for k, v in arguments[name].items()}
     indexes = [
         (name, each.index)
         for name, each in arguments.items()

@@ -2,7 +2,7 @@
 
 import re
 from functools import singledispatch
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,13 @@ from ._table import Table
 from ._vocabulary import Vocabulary, factorize
 
 # A number as a spreadsheet may write it: with a sign, a currency or separators.
-NUMBER = re.compile(
-    r"[^\w.,]*(\d+(,\d\d)*([.,'\s]\d{3})*([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?[^\w.,]*",
-    re.IGNORECASE,
-)
+DIGITS = r"(\d+(,\d\d)*([.,'\s]\d{3})*([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?"
+MARKS = r"([^\w.,]|[a-z]{1,2}\$|usd|eur|gbp|chf|jpy|cny|inr|brl|cad|aud|kr|rs\.?)*"
+NUMBER = re.compile(MARKS + DIGITS + MARKS, re.IGNORECASE)
+MEASUREMENT = re.compile(MARKS + DIGITS + r"\s*[^\W\d]*" + MARKS, re.IGNORECASE)
+# A few values such as "<18", "65+" or "36 months" are categories.
+BAND = re.compile(r"[<>≤≥]|\d\s*\+|\d\s*-\s*\d")
+MOST_BANDS = 12
 # Strings are text or identifiers, not categories, if there are more than this many and
 # nearly every row has its own, or they are as long as sentences.
 FEW_STRINGS = 25
@@ -32,6 +35,7 @@ class Layout(TypedDict):
     ``names`` has an entry for each column that is read: its name, or its position if
     the table has no names. ``positions`` finds those columns among all ``width`` of the
     table. ``categories`` has a sorted list for a categorical column, None for numbers.
+    ``spellings`` lists the other ways in which the fit saw them written.
     """
 
     names: list[Any]
@@ -39,6 +43,7 @@ class Layout(TypedDict):
     positions: list[int]
     width: int
     categories: list[list[Any] | None]
+    spellings: NotRequired[list[str]]
 
 
 def _positions_of(names: list[Any], header: list[Any]) -> list[int]:
@@ -97,15 +102,21 @@ def read_layout(features: Any, columns: Any = None) -> Layout:
     names, is_number = list(map(table.name, positions)), table.typed_as_numbers()
     if table.names:
         _positions_of(names, table.names)
+    categories, spellings = [], set()
+    for at, name in zip(positions, names, strict=True):
+        categories.append(
+            None if is_number[at] else _categories(table.column(at), name)
+        )
+        if known := categories[-1]:
+            written = table.column(at).unique()
+            spellings |= {each for each in written if isinstance(each, str)} - {*known}
     return Layout(
         names=names,
         named=bool(table.names),
         positions=positions,
         width=table.width,
-        categories=[
-            None if is_number[at] else _categories(table.column(at), name)
-            for at, name in zip(positions, names, strict=True)
-        ],
+        categories=categories,
+        spellings=sorted(map(str, spellings)),
     )
 
 
@@ -159,8 +170,11 @@ def _categories(column: pd.Series, name: Any) -> list[Any] | None:
 
 def _refuse_numbers_as_text(column: pd.Series, where: str) -> None:
     values = column.dropna().astype(str).unique().tolist()
-    others = [each for each in values if not NUMBER.fullmatch(each)]
-    if len(others) < len(values) / 2:
+    few = len(values) <= MOST_BANDS
+    if few and any(map(BAND.search, values)):
+        return
+    pattern = NUMBER if few else MEASUREMENT
+    if sum(bool(pattern.fullmatch(each)) for each in values) > len(values) / 2:
         unread = pd.isna(pd.to_numeric(pd.Series(values), errors="coerce"))
         raise ValueError(
             f"{where} holds numbers as text, such as {values[unread.argmax()]!r}. "

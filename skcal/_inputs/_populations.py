@@ -67,11 +67,12 @@ def rows_by_code(codes: Array) -> list[Array]:
 
 
 def read_membership(
-    values: Any, n_rows: int, argument: str = "sensitive_features"
+    values: Any, n_rows: int, argument: str = "sensitive_features", merge: bool = True
 ) -> tuple[Array, Array]:
     """Return the sorted distinct values and each row's position among them.
 
-    Several columns give their intersections, each named by a tuple.
+    Several columns give their intersections, each named by a tuple. Values that are to
+    be looked up in a ``Vocabulary`` do not ``merge``: it knows which spellings are one.
     """
     if values is None:
         raise ValueError(
@@ -92,7 +93,7 @@ def read_membership(
     # Two clusters taken for one cost a little power, so their ids are never in doubt.
     strict = argument != "groups"
     levels, codes = zip(
-        *(factorize(each, argument, strict) for each in columns), strict=True
+        *(factorize(each, argument, strict, merge) for each in columns), strict=True
     )
     if (missing := np.min(codes, axis=0) < 0).any():
         raise ValueError(

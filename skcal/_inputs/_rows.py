@@ -16,6 +16,10 @@ from ._table import Table
 from ._weights import check_weights
 
 
+class OwnWeight:
+    """Stands among the arguments of a fit for the weights, which folds may change."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Rows:
     """Some of the caller's ``n_input_rows``: those at ``positions``.
@@ -71,9 +75,10 @@ class Rows:
                 value
             ) == self.n_input_rows
 
-        return {
+        cut = {
             k: self._part_of(v) if per_row(v) else v for k, v in self.arguments.items()
         }
+        return {k: self.weight if v is OwnWeight else v for k, v in cut.items()}
 
     @cached_property
     def clusters(self) -> Array | None:
@@ -192,8 +197,8 @@ def check_features(features: Any, X: Any) -> Any:
     """Require a row of features for each row of ``X``, if there are any."""
     if features is None:
         return None
+    check_same_order(X=X, features=features)
     if isinstance(features, dict):
-        check_same_order(X=X, **{f"features[{k!r}]": v for k, v in features.items()})
         table = Table(features)
         features = pd.DataFrame(
             {table.name(at): table.column(at) for at in range(table.width)}
@@ -201,8 +206,6 @@ def check_features(features: Any, X: Any) -> Any:
         if isinstance(X, pd.DataFrame | pd.Series) and len(X) == len(features):
             # Its new index must not seem to contradict that of X.
             features.index = X.index
-    else:
-        check_same_order(X=X, features=features)
     check_length("features", count_rows(features), count_rows(X))
     return features
 

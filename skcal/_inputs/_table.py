@@ -135,10 +135,12 @@ def _with_columns(data: Any, argument: str) -> Any:
     if sparse.issparse(data):
         return sparse.csr_array(data)
     if isinstance(data, dict):
-        check_same_order(**{f"{argument}[{k!r}]": v for k, v in data.items()})
+        check_same_order(**{argument: data})
         return pd.DataFrame(
             {key: _only_column(each, argument) for key, each in data.items()}
         )
+    if isinstance(data, pd.MultiIndex):
+        return data.to_frame(index=False, allow_duplicates=True)
     if isinstance(data, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(data).to_frame()
     if isinstance(frame := as_narwhals(data), nw.Series):

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -83,15 +84,17 @@ class Vocabulary:
         return UNSEEN
 
 
-def factorize(column: Any, argument: str, strict: bool = True) -> tuple[Array, Array]:
+def factorize(
+    column: Any, argument: str, strict: bool = True, merge: bool = True
+) -> tuple[Array, Array]:
     """Return a column's sorted values and each row's place among them; -1 if missing.
 
-    Of several spellings, the commonest without stray spaces stands for all. Letters in
-    two cases are refused if ``strict``, and otherwise stay apart.
+    Of several spellings, the commonest without stray spaces stands for all, unless
+    ``merge`` is off. Letters in two cases are refused if ``strict``, or stay apart.
     """
     codes, found = pd.factorize(column)
-    found = np.asarray(found)
-    if found.dtype.kind in "OUT" and (twins := _twins(found, keep_letters=not strict)):
+    is_text, found = found.dtype.kind in "OUT", np.asarray(found)
+    if merge and is_text and (twins := _twins(found, keep_letters=not strict)):
         counts = np.bincount(codes[codes >= 0]).tolist()
         flags = _are_flags(map(spelling, found))
         found = found.astype(object)
@@ -131,8 +134,10 @@ def spelling(value: Any) -> Any:
     if isinstance(value := plain_value(value), tuple):
         return tuple(map(spelling, value))
     text = _trimmed(value)
-    if DATE.fullmatch(text) and not pd.isna(date := pd.to_datetime(text, "coerce")):
-        return str(date.tz_convert("UTC") if date.tz else date)
+    if DATE.fullmatch(text):
+        with suppress(ValueError):
+            date = dt.datetime.fromisoformat(text)
+            return str(date.astimezone(dt.UTC) if date.tzinfo else date)
     return text.casefold()
 
 

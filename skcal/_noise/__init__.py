@@ -16,7 +16,14 @@ from ._relabelling import (
     redrawn_labels,
     weights_follow_labels,
 )
-from ._weight_reading import WEIGHT_TYPES, as_evidence, read_for_audit, read_for_fit
+from ._weight_reading import (
+    WEIGHT_TYPES,
+    as_evidence,
+    is_tally,
+    labels_share_keys,
+    read_for_audit,
+    read_for_fit,
+)
 
 __all__ = [
     "FEWEST_CLUSTERS",
@@ -26,7 +33,9 @@ __all__ = [
     "as_evidence",
     "class_weights",
     "clopper_pearson",
+    "is_tally",
     "label_slots",
+    "labels_share_keys",
     "padded_interval",
     "quantile_bins",
     "quantile_edges",

@@ -12,19 +12,20 @@ import pandas as pd
 
 from .._arrays import Array, Scores
 from .._inputs import Rows, Sample, check_option, row_keys
+from ._bins import centred_in_bins
 from ._observations import Observations
-from ._relabelling import class_weights, weights_follow_labels
+from ._relabelling import weights_follow_labels
 
 WEIGHT_TYPES = ("auto", "counts", "sampling")
 # A fit reads whole weights as repeated rows only if they typically stay below this.
-MOST_REPEATS = 10
+MOST_REPEATS = 5
 # Copies show in this many of the least likely rows, of at least twice the fewest.
 N_UNLIKELY, FEWEST_UNLIKELY = 50, 10
-# Rows count as copied if those weigh more than this on average.
-COPIED = 1.5
+# None of those counts as more than so many times their median.
+HEAVIEST = 10
 # Copies are sought among about this many rows, however large the sample.
 PROBED_ROWS = 8192
-# So few distinct rows of one label, or of none, are a table of counts.
+# So few distinct rows of one label, or of none, may be a table of counts.
 FEW_CELLS = 50
 # The design effect is measured on the top class and this many common ones.
 N_PROBED_CLASSES = 4
@@ -35,7 +36,7 @@ AnyRows = TypeVar("AnyRows", bound=Rows)
 def read_for_audit(rows: AnyRows, weight_type: str) -> AnyRows:
     """Read the weights as sampling weights, unless the rows are a table of counts."""
     check_option("weight_type", weight_type, WEIGHT_TYPES)
-    if weight_type == "counts" or (weight_type == "auto" and _is_tally(rows)):
+    if weight_type == "counts" or (weight_type == "auto" and is_tally(rows)):
         unit_weight = rows.weight / np.rint(rows.weight).clip(1)
         unit_weight[abs(unit_weight - 1) < 1e-9] = 1
         return replace(rows, unit_weight=unit_weight)
@@ -51,7 +52,7 @@ def read_for_fit(rows: AnyRows, weight_type: str) -> AnyRows:
     unit = min(1.0, rows.size / len(rows))
     if weight_type == "sampling":
         return rows
-    if weight_type == "auto" and not _is_tally(rows):
+    if weight_type == "auto" and not is_tally(rows):
         if not _are_whole(rows.weight) or weights_follow_labels(rows):
             return rows
         unit = _weight_of_copies(rows) if isinstance(rows, Sample) else 1.0
@@ -89,43 +90,76 @@ def _are_whole(weight: Array) -> bool:
     return bool((abs(np.rint(weight) - weight) <= 1e-9 * weight).all())
 
 
-def _is_tally(rows: Rows) -> bool:
+def is_tally(rows: Rows) -> bool:
     """Tell whether there is a row per prediction and label, with a count as weight.
 
-    The table may be split by population, cluster and features too. If it is split by
-    something else, each prediction has as many rows of one label as of another.
+    The table may be split by population, cluster and features too, or by something
+    that the caller did not pass.
     """
     if rows.weight.max() < 1.5 or not _are_whole(rows.weight):
         return False
     keys = _score_keys(rows.scores) if isinstance(rows, Sample) else row_keys(rows.X)
     score, y = pd.factorize(keys)[0], pd.factorize(rows.y)[0]
+    if not y.any():
+        _refuse_few_cells(score, rows)
+        return False
     key = score
     for name in None, "sensitive_features", "groups", "features":
         if name and (part := getattr(rows, name)) is not None:
             codes = pd.factorize(row_keys(part) if name == "features" else part)[0]
             key = pd.factorize(key * len(rows) + codes)[0]
         if len(pd.unique(key * len(rows) + y)) == len(rows):
-            if not y.any():
-                return len(rows) <= FEW_CELLS and key is score
-            if _labels_share_keys(key, y):
+            if labels_share_keys(key, y):
                 return True
             break
-    return (
-        _labels_repeat_alike(score, y)
-        and class_weights(rows) is None
-        and np.ptp(rows.weight) > 0
+    return _is_split_tally(rows, score, y)
+
+
+def _refuse_few_cells(score: Array, rows: Rows) -> None:
+    """Refuse a few large weights where no second label shows what they are."""
+    is_large = Observations.of(rows).typical_weight > MOST_REPEATS
+    if is_large and score.max() + 1 == len(rows) <= FEW_CELLS:
+        raise ValueError(
+            f"These {len(rows)} rows have large whole weights and no two labels, so "
+            "they may be a table of counts or single observations. Pass "
+            "weight_type='counts', or 'sampling' for survey weights and amounts."
+        )
+
+
+def _is_split_tally(rows: Rows, score: Array, y: Array) -> bool:
+    """Tell whether the weights, and not the numbers of rows, hold the labels' odds."""
+    _, first, cell, repeats = np.unique(
+        score * len(y) + y, return_index=True, return_inverse=True, return_counts=True
     )
+    # The weights of a sample drawn by score and label are equal within each of those.
+    if (rows.weight == rows.weight[first][cell]).all() or not labels_share_keys(
+        score[first], y[first]
+    ):
+        return False
+    n_labels = np.bincount(score[first])[score[first]]
+    if (
+        n_labels.min() > 1
+        and (repeats * n_labels == np.bincount(score)[score[first]]).all()
+    ):
+        return True
+    if not isinstance(rows, Sample):
+        return False
+    # Empty cells may be left out. A count is still in proportion to its label's chance.
+    blocks = ((rows.scores.proba(at), rows.y[at]) for at in rows.scores.blocks())
+    own = np.concatenate(
+        [proba[np.arange(len(label)), label] for proba, label in blocks]
+    )
+    size, chance = np.log(rows.weight), np.log(own.clip(1e-9))
+    for bins in (score, y) * 10:
+        size, chance = (
+            centred_in_bins(each, np.ones(len(y)), bins) for each in (size, chance)
+        )
+    spread = chance @ chance
+    slope = size @ chance / max(spread, 1e-12)
+    return bool(slope > 0.4 and slope**2 * spread > 16 * np.var(size - slope * chance))
 
 
-def _labels_repeat_alike(key: Array, y: Array) -> bool:
-    """Tell whether each key has several labels, all in as many rows."""
-    pairs, repeats = np.unique(key * len(y) + y, return_counts=True)
-    n_labels = np.bincount(pairs // len(y))
-    alike = repeats * n_labels[pairs // len(y)] == np.bincount(key)[pairs // len(y)]
-    return bool(n_labels.min() > 1 and alike.all())
-
-
-def _labels_share_keys(key: Array, y: Array) -> bool:
+def labels_share_keys(key: Array, y: Array) -> bool:
     """Tell whether, of distinct pairs, the rarer labels mostly share their key.
 
     In a table of rare events many keys have no event, but each event has company.
@@ -151,7 +185,7 @@ def _weight_of_copies(sample: Sample) -> float:
     if (
         is_lone.sum() < 2 * FEWEST_UNLIKELY
         or not np.ptp(y)
-        or _labels_share_keys(key, y)
+        or labels_share_keys(key, y)
     ):
         return 1.0
     lone, weight = probe.take(first[is_lone]), weight[is_lone]
@@ -160,7 +194,10 @@ def _weight_of_copies(sample: Sample) -> float:
     )
     n_unlikely = max((lead < 0).sum(), min(N_UNLIKELY, len(lone) // 2))
     weight = weight[lead.argsort(kind="stable")[:n_unlikely]]
-    return float(weight @ weight / weight.sum()) if weight.mean() > COPIED else 1.0
+    if (median := np.median(weight)) < 2:
+        return 1.0
+    weight = np.minimum(weight, HEAVIEST * median)
+    return float(weight @ weight / weight.sum())
 
 
 def _lead(logits: Array, y: Array) -> Array:

@@ -233,7 +233,7 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
     ) -> Iterator[tuple[int, Array]]:
         """Yield the position in ``groups_`` and the rows of each group that has one."""
         check_population_columns(sensitive_features, self._group_columns)
-        names, codes = read_membership(sensitive_features, n_rows)
+        names, codes = read_membership(sensitive_features, n_rows, merge=False)
         if len(self.groups_) and np.size(names[0]) != np.size(self.groups_[0]):
             raise ValueError(
                 f"sensitive_features has {np.size(names[0])} column(s), and had "

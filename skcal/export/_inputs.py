@@ -1,5 +1,6 @@
 """The inputs of a graph, shaped and typed after example rows."""
 
+from contextlib import suppress
 from typing import Any
 
 import ndonnx as ndx
@@ -12,6 +13,7 @@ from .._inputs import (
     UNSEEN,
     Layout,
     Table,
+    Vocabulary,
     as_array,
     column_names,
     encode_features,
@@ -97,7 +99,13 @@ class Input:
             values = ndx.take(self.whole(), GRAPH.constant(np.array(positions)), axis=1)
         else:
             values = ndx.concat(
-                list(map(self._codes, positions, layout["categories"])), axis=1
+                [
+                    self._codes(at, categories, layout.get("spellings", []))
+                    for at, categories in zip(
+                        positions, layout["categories"], strict=True
+                    )
+                ],
+                axis=1,
             )
         self._refuse(ndx.isinf(values))
         return values
@@ -114,13 +122,15 @@ class Input:
     def _refuse(self, entries: Tensor) -> None:
         self.valid.append(GRAPH.row_sums(ndx.astype(entries, ndx.int64)) == 0)
 
-    def _codes(self, position: int, categories: list[Any] | None) -> Tensor:
+    def _codes(
+        self, position: int, categories: list[Any] | None, seen: list[str]
+    ) -> Tensor:
         if not categories:
             return self.numbers(position)
         if isinstance(categories[0], str):
-            known = dict.fromkeys(MISSING, UNSEEN - 1) | {
-                c: n for n, c in enumerate(categories)
-            }
+            known = dict.fromkeys(MISSING, UNSEEN - 1) | _spellings(
+                categories, [*seen, *self._written(position)]
+            )
             codes = ndx.extensions.static_map(self._text(position), known, UNSEEN)
             missing = codes < UNSEEN
         else:
@@ -137,10 +147,29 @@ class Input:
             )
         return self._as_given(position)
 
+    def _written(self, position: int) -> list[str]:
+        """Return the distinct texts of a column in the example rows."""
+        columns = self.rows.reshape(len(self.rows), -1)
+        return pd.unique(columns[:, position]).tolist() if self.has_text else []
+
     def _as_given(self, position: int) -> Tensor:
         if self.values.ndim == 1:
             return self.values[:, None]
         return ndx.take(self.values, GRAPH.constant(np.array([position])), axis=1)
+
+
+def _spellings(categories: list[str], seen: list[str]) -> dict[str, int]:
+    """Code the texts that skcal reads as a category; a graph cannot tidy text."""
+    vocabulary, known = Vocabulary(categories, "features"), {}
+    cases = (
+        way(each) for each in categories for way in (str.lower, str.upper, str.title)
+    )
+    for text in {*categories, *seen, *cases}:
+        # A doubtful spelling is an error in skcal, and has no code.
+        with suppress(ValueError):
+            if (code := int(vocabulary.find([text])[0])) != UNSEEN:
+                known[text] = code
+    return dict(sorted(known.items()))
 
 
 encode_features.register(Input, Input.encoded)

@@ -20,12 +20,14 @@ from .._estimator import (
 from .._inputs import (
     NewRows,
     check_integer,
+    check_labels,
     check_new_rows,
     check_populations,
     check_same_order,
     check_scores,
     choose_populations,
     count_rows,
+    encode_labels,
 )
 from .._models import declared_names, features_or_X, scores_of
 from ..losses import get_loss
@@ -97,6 +99,8 @@ class CalibrationScorer:
         check_same_order(X=X, y_true=y_true)
         proba = scores_of(estimator, check_new_rows(X, **routed), classes=classes)
         check_scores(proba, name="The output of predict_proba")
+        if self._metric not in OWN_METRICS and classes.dtype.kind in "OUT":
+            y_true = classes[encode_labels(check_labels(y_true), classes)]
         own |= taken_by(self._metric, {"labels": classes})
         return -float(self._metric(y_true, proba, **own | self._kwargs | given))
 

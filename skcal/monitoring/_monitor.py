@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -309,11 +308,12 @@ def _enrol(
     if sensitive_features is None:
         return known, None
     check_population_columns(sensitive_features, state["_group_columns"])
-    names, codes = read_membership(sensitive_features, n_rows)
-    places = Vocabulary(known, "sensitive_features").find(names)
-    new = places == UNSEEN
-    places[new] = len(known) + np.arange(new.sum())
-    return [*known, *map(plain_value, names[new])], 1 + places[codes]
+    names, codes = read_membership(sensitive_features, n_rows, merge=False)
+    places = Vocabulary(known, "sensitive_features").find(names)[codes]
+    if (new := places == UNSEEN).any():
+        names, codes = read_membership(names[codes[new]], new.sum())
+        places[new], known = len(known) + codes, [*known, *map(plain_value, names)]
+    return known, 1 + places
 
 
 def _check_size(n_populations: int, n_utilities: int) -> None:

@@ -26,6 +26,7 @@ from .._noise import WEIGHT_TYPES
 from ..ambiguity import AmbiguitySet, Simplex
 from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator
+from ..calibrators._multicalibration import blind_to
 from ..losses import get_loss
 from ._baselines import BASELINES, warn_of_memorising, warn_of_small_populations
 from ._learners import CrossFittedLearner
@@ -131,7 +132,10 @@ class MinMaxEstimator(ProbabilityEstimator):
             features=features,
         )
         check_option("weight_type", self.weight_type, WEIGHT_TYPES)
-        return Training(self.estimator, rows, get_loss(self.loss), self.weight_type)
+        estimator = self.estimator
+        if not unwrap(estimator).steps:
+            estimator = blind_to(estimator, self.sensitive_column, rows)
+        return Training(estimator, rows, get_loss(self.loss), self.weight_type)
 
     def _needs_populations(self) -> bool:
         return self.over == "groups"

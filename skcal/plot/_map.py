@@ -11,6 +11,7 @@ from .._inputs import (
     NewRows,
     check_classes,
     check_new_rows,
+    check_same_order,
     check_scores,
     encode_labels,
 )
@@ -163,6 +164,7 @@ class CalibrationMapDisplay(Display):
         -------
         CalibrationMapDisplay
         """
+        check_same_order(y_proba=y_proba, calibrated_proba=calibrated_proba)
         before = check_scores(y_proba, input_type, name="y_proba")
         after = check_scores(calibrated_proba, name="calibrated_proba")
         if (shape := before.values.shape) != after.values.shape:

@@ -116,7 +116,7 @@ class RobustnessDisplay(Display):
             sensitive_features=membership,
             features=features,
         ).with_weight()
-        splits, classes = split_rows(rows, cv, shuffle=True), np.unique(rows.y)
+        splits, classes = split_rows(rows, cv), np.unique(rows.y)
         tested = rows.take(np.concatenate([test for _, test in splits]))
 
         proba = {}

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn import config_context
-from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
@@ -94,11 +93,8 @@ def test_grouped_folds_spread_a_rare_class():
 def test_a_class_that_is_one_group_cannot_be_held_out_and_says_so():
     y, X = predictions(90)
     model = skcal.RecalibratedClassifier(GaussianNB(), skcal.VectorScaling())
-    expected = clone(model).fit(X, y).estimator_.theta_
-    with pytest.warns(UserWarning, match="cannot keep groups apart"):
-        np.testing.assert_array_equal(
-            model.fit(X, y, groups=y).estimator_.theta_, expected
-        )
+    with pytest.raises(ValueError, match=r"one group only.*cv"):
+        model.fit(X, y, groups=y)
 
 
 @pytest.mark.parametrize("keys", [score_keys, loss_keys])

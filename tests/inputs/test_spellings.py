@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 
 import skcal
@@ -19,7 +20,7 @@ from skcal._inputs import (
     read_layout,
     read_membership,
 )
-from skcal.model_selection import compare_calibrators
+from skcal.model_selection import calibration_scorer, compare_calibrators
 from skcal.monitoring import CalibrationMonitor
 from skcal.utilities import Decision
 from tests.inputs.test_inputs import DECLARING, GROUPED, PROBA, SUBJECTS, N, Y, run
@@ -127,7 +128,7 @@ def test_clusters():
 def test_features_in_fit_and_later(respell):
     clean, mixed = ({"city": each} for each in (CITY, sloppy(CITY, respell)))
     layout = read_layout(mixed)
-    assert layout == read_layout(clean)
+    assert layout["categories"] == read_layout(clean)["categories"]
     for table in mixed, {"city": sloppy(CITY, respell, every=1)}:
         np.testing.assert_array_equal(encode_features(table, layout)[:, 0], sites(N))
 
@@ -197,3 +198,41 @@ def test_a_new_value_is_unseen():
         .tolist()
         == [UNSEEN] * 2
     )
+
+
+def test_a_batch_is_read_by_what_the_fit_knew():
+    by_group = skcal.GroupwiseCalibration(unknown_group="pooled")
+    expected = by_group.fit(PROBA, Y, None, sites(N)).transform(PROBA, sites(N))
+    # A release kept such spellings apart, and its files still do.
+    by_group.groups_ = np.array(["CO", "Co"], dtype=object)
+    np.testing.assert_array_equal(
+        by_group.transform(PROBA, by_group.groups_[sites(N)]), expected
+    )
+    by_group.groups_ = np.array(["F", "M"], dtype=object)
+    np.testing.assert_array_equal(
+        by_group.transform(PROBA[:3], ["f", "m", "X"])[:2], expected[:2]
+    )
+
+
+def test_another_librarys_metric_gets_the_known_spellings():
+    fitted, scorer = (
+        skcal.VectorScaling().fit(PROBA, CLASSES[Y]),
+        calibration_scorer(log_loss),
+    )
+    assert scorer(fitted, PROBA, sloppy(CLASSES[Y])) == scorer(
+        fitted, PROBA, CLASSES[Y]
+    )
+
+
+def test_a_graph_knows_the_spellings_of_the_fit():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    city, y = np.tile(sloppy(CITY), 5), np.tile(np.where(sites(N), 0, Y), 5)
+    proba, mapping = (
+        np.tile(PROBA, (5, 1)),
+        skcal.Multicalibration(init=skcal.VectorScaling(), cv=2),
+    )
+    expected = mapping.fit(proba, y, features=city).predict_proba(proba, features=city)
+    graph = skcal.export.to_onnx(mapping, PROBA, features=CITY)
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    (got,) = session.run(None, {"X": proba, "features": city.astype(object)})
+    np.testing.assert_allclose(got, expected, atol=1e-6)

@@ -146,10 +146,14 @@ def test_a_column_key_has_one_rule(names, key, position):
         (["0,5", "1,25", "3", "4"], "0,5"),
         (["$12", "$1 300", "(40)", "7%"], r"\$12"),
         ([31, 45, "n/a", 52], "n/a"),
+        (["USD 74", "R$ 7,50", "12 EUR", "3"], "USD 74"),
+        ([f"{n} years" for n in range(20, 40)], "20 years"),
     ],
 )
 def test_numbers_as_text_never_become_categories(values, shown):
-    features = pd.DataFrame({"age": pd.Series(values * (N // 4), dtype=object)})
+    features = pd.DataFrame(
+        {"age": pd.Series(values * (N // len(values)), dtype=object)}
+    )
     mapping = skcal.Multicalibration(init=skcal.VectorScaling())
     stakes = Decision(np.ones((3, 2)), per_unit={"age": np.ones((3, 2))})
     for call in (
@@ -167,6 +171,11 @@ def test_numbers_as_text_never_become_categories(values, shown):
     "values",
     [
         ["20-29", "30-39"],
+        ["40+", "<40"],
+        ["0", "1", "2", "3+"],
+        [">7", ">8", "Norm"],
+        ["36 months", "60 months"],
+        [f"store {n}" for n in range(10, 30)],
         ["1st", "2nd"],
         ["0", "none"],
         ["A1", "B2"],
@@ -207,6 +216,7 @@ def test_two_orders_are_refused_after_the_fit_too():
         lambda other: metrics.audit_segments(
             Y, PROBA, features={"a": site, "b": other}
         ),
+        lambda other: metrics.worst_group_loss(y, X, sensitive_features={"a": other}),
         lambda other: CalibrationMonitor().update(y, X, sensitive_features=other),
         lambda other: compare_calibrators(None, X, y, groups=other),
     ):
@@ -225,3 +235,15 @@ def test_indexes_of_other_rows_are_read_by_position():
 def test_a_lazy_frame_is_refused():
     with pytest.raises(ValueError, match=r"LazyFrame.*collect"):
         Table(pl.LazyFrame({"a": [1]}))
+
+
+def test_a_multi_index_is_a_table_of_its_levels():
+    got, expected = (
+        read_membership(each, N)
+        for each in (
+            pd.MultiIndex.from_frame(FRAME[["shop", "paid"]]),
+            FRAME[["shop", "paid"]],
+        )
+    )
+    assert got[0].tolist() == expected[0].tolist()
+    np.testing.assert_array_equal(got[1], expected[1])

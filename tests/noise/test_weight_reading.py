@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn import config_context
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -240,3 +241,67 @@ def test_an_unknown_weight_type_is_refused_before_the_model_is_fitted():
     wrapper = skcal.RecalibratedClassifier(GaussianNB(priors=[2]), weight_type="survey")
     with pytest.raises(ValueError, match="weight_type must be one of"):
         wrapper.fit(PROBA, Y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_split_table_of_counts_may_lack_its_empty_cells(seed):
+    rng, grades = np.random.default_rng(seed), np.linspace(0.004, 0.1, 10).repeat(12)
+    events = rng.binomial(total := rng.integers(200, 600, 120), 1.5 * grades)
+    y, proba, count = (
+        np.tile([0, 1], 120),
+        grades.repeat(2),
+        np.c_[total - events, events].ravel(),
+    )
+    assert not count.all()
+    assert size(proba, y, count) == total.sum()
+    assert metrics.audit_utility(y, proba, sample_weight=count).p_value <= 0.05
+
+
+@pytest.mark.parametrize("thinning", [1, 10])
+def test_amounts_on_grades_are_no_table_of_counts(thinning):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        proba = rng.choice([0.02, 0.05, 0.1, 0.2], 3000)
+        y = rng.random(3000) < proba
+        weight = np.ceil(rng.lognormal(4, 1, 3000)) * np.where(y, 1, thinning)
+        weight *= y | (rng.random(3000) < 1 / thinning)
+        table = metrics.reliability_table(y, proba, sample_weight=weight)
+        assert table["rows"].sum() == np.count_nonzero(weight)
+
+
+def test_one_much_repeated_row_leaves_the_others_their_worth():
+    y, proba = predictions(2000)
+    rows = np.append(np.arange(2000), np.full(400, proba[np.arange(2000), y].argmin()))
+    assert size(proba[rows], y[rows]) == 2400
+
+
+def test_a_few_large_weights_without_an_event_need_a_weight_type():
+    y, proba, count = np.zeros(8), np.linspace(0.01, 0.05, 8), np.arange(100, 900, 100)
+    given = {"labels": [0, 1], "sample_weight": count}
+    with pytest.raises(ValueError, match="weight_type='counts'"):
+        metrics.audit_utility(y, proba, **given)
+    assert (
+        metrics.audit_utility(y, proba, weight_type="counts", **given).p_value <= 0.05
+    )
+    assert (
+        metrics.audit_utility(y, proba, weight_type="sampling", **given).p_value > 0.05
+    )
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_folds_share_the_counts_of_a_table(routing):
+    y, proba, count = tally(1e5, 20, excess=1.4)
+    order = np.random.default_rng(0).permutation(40)
+    y, proba, count = y[order], proba[order], count[order]
+    grade = pd.get_dummies(proba).to_numpy()
+    with config_context(enable_metadata_routing=routing):
+        model = LogisticRegression(tol=1e-8, max_iter=1000)
+        model = model.set_fit_request(sample_weight=True) if routing else model
+        wrapper = skcal.RecalibratedClassifier(model).fit(grade, y, count)
+    np.testing.assert_allclose(
+        wrapper.predict_proba(grade)[:, 1], 1.4 * proba, atol=0.01
+    )
+    found = compare_calibrators(
+        None, proba, y, sample_weight=count, calibrators=[skcal.VectorScaling()]
+    )
+    assert found.recommended == "VectorScaling"
