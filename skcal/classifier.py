@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import (
@@ -16,11 +16,16 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.validation import check_is_fitted
 
 from ._arrays import Array, Tensor, like_input, to_numpy
-from ._estimator import PredictsByGroup, atomic_fit, routing_enabled
+from ._estimator import (
+    PREDICTION_METADATA,
+    PredictsByGroup,
+    atomic_fit,
+    routing_enabled,
+)
 from ._inputs import (
     NewRows,
+    OwnWeight,
     Rows,
-    check_flag,
     check_new_rows,
     check_option,
     check_population_columns,
@@ -29,19 +34,19 @@ from ._inputs import (
     encode_labels,
     is_multilabel,
     population_columns,
-    refuse_two_spellings,
 )
 from ._misreads import label_names
 from ._models import (
     HeldOutScores,
+    check_ensemble,
     check_model,
-    classes_of,
     declared_names,
     features_or_X,
-    fit_model,
+    fit_serving,
+    mean_calibrated,
     mirror_input,
     mirror_tags,
-    response_method_of,
+    refuse_doubtful_classes,
     scores_of,
     split_rows,
     unwrap,
@@ -55,6 +60,7 @@ from .calibrators import (
     StackedCalibration,
     TemperatureScaling,
 )
+from .calibrators._multicalibration import blind_to
 from .multidistribution._estimator import held_min_max
 
 __all__ = ["RecalibratedClassifier"]
@@ -64,30 +70,35 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
     """Fit a classifier, and a calibration map on its out-of-fold scores.
 
     ``X`` reaches the estimator untouched, so it may be text, a sparse matrix or a
-    DataFrame. ``transform`` gives the calibrated probabilities.
+    DataFrame. ``transform`` gives the calibrated probabilities, and ``fit_transform``
+    those of models that did not train on each row.
 
     Parameters
     ----------
     estimator : classifier
         Anything with ``predict_proba`` or ``decision_function``. A
         ``FrozenEstimator`` is not refitted and needs no folds;
-        fit on rows that it has not seen.
+        fit on rows that it has not seen. A search is run once, and its choice is
+        calibrated.
     calibrator : calibration map, default=None
         None is [`StackedCalibration`][skcal.StackedCalibration]. Its ``input_type`` and
         ``classes`` are set for you.
     cv : int, splitter or iterable of splits, default=5
-        The folds for the out-of-fold scores. An integer gives stratified folds without
-        shuffling, which keep ``groups`` whole. The test sets need not partition the
-        rows; a row counts once.
-    ensemble : bool, default=False
-        Whether to keep the folds' models and average their calibrated probabilities,
-        instead of refitting on all rows. They share one map.
+        The folds for the out-of-fold scores. An integer deals runs of neighbouring rows
+        to the folds in turn, and keeps ``groups`` and exact copies whole. The test sets
+        of a splitter need not partition the rows; a row counts once. One whose scores
+        would mislead the map is refused.
+    ensemble : "auto" or bool, default="auto"
+        Whether to predict by the mean of the folds' calibrated models, which share one
+        map, or by a fit to all rows. ``"auto"`` makes that fit too, and averages unless
+        the folds' models agree or cannot be averaged.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
         How the map reads ``sample_weight``; ``"auto"`` leaves that to the map.
     response_method : {"auto", "predict_proba", "decision_function"}, default="auto"
         ``"auto"`` prefers ``predict_proba``. Margins are read as logits.
     sensitive_column : str, int or list of them, default=None
         The columns of ``X`` that hold group membership, for a calibrator that uses it.
+        ``Multicalibration`` reads them only if its ``columns`` name them.
     n_jobs : int, default=None
         Workers for the folds.
     verbose : bool, default=False
@@ -96,9 +107,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
     Attributes
     ----------
     estimator_ : classifier
-        The estimator, fitted to all rows, unless ``ensemble`` is set.
+        The estimator, fitted to all rows, unless ``ensemble`` is True.
     estimators_ : list of classifiers
-        The model of each fold, if ``ensemble`` is set.
+        The folds' models, if they are the ones that predict.
     calibrator_ : calibration map
         The fitted map.
     classes_ : ndarray of shape (n_classes,)
@@ -133,7 +144,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         calibrator: Any = None,
         *,
         cv: Any = 5,
-        ensemble: bool = False,
+        ensemble: bool | str = "auto",
         weight_type: str = "auto",
         response_method: str = "auto",
         sensitive_column: Any = None,
@@ -192,40 +203,108 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         -------
         self
         """
+        given = {
+            "sensitive_features": sensitive_features,
+            "groups": groups,
+            "features": features,
+        }
+        self._fit(X, y, sample_weight, given, params)
+        return self
+
+    @atomic_fit
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Array:
+        """Fit, and return each row's probabilities from a model that did not see it.
+
+        The next step of a pipeline so trains on probabilities like those of new rows,
+        and the result differs from ``fit(X, y).transform(X)``. A row that every fold
+        trains on gets the shares of the classes. ``fit_params`` are as in ``fit``.
+        """
+        sample_weight = fit_params.pop("sample_weight", None)
+        given = {
+            name: fit_params.pop(name, None)
+            for name in ("groups", *PREDICTION_METADATA)
+        }
+        rows, held_out = self._fit(X, y, sample_weight, given, fit_params)
+        if isinstance(self.estimator, FrozenEstimator):
+            return self._proba(X, **given)
+        proba = np.tile(self._class_shares(rows), (len(rows), 1))
+        entries = held_out.first_entries()
+        proba[held_out.rows.positions[entries]] = self._out_of_fold(held_out, entries)
+        if not rows.weight.all() and not get_tags(self.estimator).input_tags.pairwise:
+            unseen = rows.take(rows.weight == 0)
+            metadata = {
+                "features": unseen.features,
+                "sensitive_features": unseen.sensitive_features,
+            }
+            proba[unseen.positions] = to_numpy(self._proba(unseen.X, **metadata))
+        return like_input(proba, X)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        given: dict[str, Any],
+        params: dict[str, Any],
+    ) -> tuple[Rows, HeldOutScores]:
         methods = ("auto", "predict_proba", "decision_function")
         check_option("response_method", self.response_method, methods)
         check_option("weight_type", self.weight_type, WEIGHT_TYPES)
-        membership = choose_populations(X, self.sensitive_column, sensitive_features)
+        membership = choose_populations(
+            X, self.sensitive_column, given["sensitive_features"]
+        )
         self._group_columns, self._own_features = population_columns(membership), False
         multilabel = is_multilabel_map(self.calibrator) or is_multilabel(y)
-        rows = check_rows(
-            X,
-            y,
-            sample_weight,
-            groups=groups,
-            sensitive_features=membership,
-            features=features,
-            multilabel=multilabel,
-        )
+        metadata = given | {"sensitive_features": membership}
+        rows = check_rows(X, y, sample_weight, multilabel=multilabel, **metadata)
         names = label_names(rows.y.shape[1], None, y, None) if multilabel else None
-        held_out = self._held_out_scores(rows, params).for_maps(self.estimator)
-        calibrator = self.calibrator
+        held_out = self._fit_models(rows, y, params).for_maps(self.estimator)
         if names is not None:
             held_out = held_out._replace(classes=names)
-            if not is_multilabel_map(calibrator):
-                calibrator = MultilabelCalibration(calibrator)
-        elif calibrator is None:
-            calibrator = StackedCalibration()
         self.classes_, self.response_method_ = held_out.classes, held_out.method
         entries = held_out.first_entries()
         self.calibrator_ = held_out.fit_calibrator(
-            calibrator, entries, self.weight_type
+            self._map_for(rows), entries, self.weight_type
         )
-        self._own_features = features is not None and uses_features(self.calibrator_)
+        self._own_features = rows.whole_features is not None and uses_features(
+            self.calibrator_
+        )
         if not multilabel:
             self.source_prior_ = self._source_prior(held_out, entries)
         mirror_input(self, self._models()[0])
-        return self
+        return rows, held_out
+
+    def _map_for(self, rows: Rows) -> Any:
+        """Return the unfitted map for these rows."""
+        calibrator = self.calibrator
+        if rows.y.ndim == 2:
+            return (
+                calibrator
+                if is_multilabel_map(calibrator)
+                else MultilabelCalibration(calibrator)
+            )
+        if calibrator is None:
+            return StackedCalibration()
+        return blind_to(calibrator, self.sensitive_column, rows)
+
+    def _class_shares(self, rows: Rows) -> Array:
+        if rows.y.ndim == 2:
+            return np.average(rows.y, axis=0, weights=rows.weight)
+        return self.source_prior_
+
+    def _out_of_fold(self, held_out: HeldOutScores, entries: Array) -> Array:
+        """Calibrate held-out scores; a map of features must not know them either."""
+        if not uses_features(self.calibrator_):
+            return held_out.calibrated(self.calibrator_, entries)
+        rows = held_out.rows.take(entries)
+        # A row that no fold holds out keeps the probabilities of the whole map.
+        proba = held_out.calibrated(self.calibrator_, entries)
+        for train, test in split_rows(replace(rows, whole_X=rows.whole_features), None):
+            fitted = held_out.fit_calibrator(
+                self.calibrator_, entries[train], self.weight_type
+            )
+            proba[test] = held_out.calibrated(fitted, entries[test])
+        return proba
 
     def predict_proba(
         self, X: Any, *, sensitive_features: Any = None, features: Any = None
@@ -239,24 +318,15 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         check_population_columns(sensitive_features, self._group_columns)
         membership = choose_populations(X, self.sensitive_column, sensitive_features)
         rows = check_new_rows(X, sensitive_features, features)
-        for_map, multilabel = (
-            self._map_features(rows),
-            is_multilabel_map(self.calibrator_),
+        method, multilabel = self.response_method_, is_multilabel_map(self.calibrator_)
+        scores = [
+            scores_of(model, rows, method, self.classes_, multilabel=multilabel)
+            for model in self._models()
+        ]
+        scored = NewRows(scores, membership, self._map_features(rows))
+        return like_input(
+            mean_calibrated(self.calibrator_, scored, self.classes_, multilabel), X
         )
-
-        def calibrated(model: Any) -> Tensor:
-            method, classes = self.response_method_, self.classes_
-            scores = scores_of(model, rows, method, classes, multilabel=multilabel)
-            if multilabel:
-                return self.calibrator_.predict_proba(scores)
-            scored = NewRows(scores, membership, for_map)
-            return scores_of(self.calibrator_, scored, classes=classes)
-
-        first, *others = self._models()
-        if not others:
-            return like_input(calibrated(first), X)
-        total = sum(map(calibrated, others), calibrated(first))
-        return like_input(total / (1 + len(others)), X)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of metadata to the estimator and the splitter."""
@@ -281,11 +351,11 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             return self.calibrator_._most_probable(proba)
         return super()._most_probable(proba)
 
-    def _held_out_scores(self, rows: Rows, params: dict[str, Any]) -> HeldOutScores:
+    def _fit_models(self, rows: Rows, y: Any, params: dict[str, Any]) -> HeldOutScores:
         """Fit the estimator, and score rows with copies that did not train on them."""
-        ensemble, method = check_flag("ensemble", self.ensemble), self.response_method
+        ensemble = check_ensemble(self.ensemble)
         if isinstance(self.estimator, FrozenEstimator):
-            if ensemble:
+            if ensemble is True:
                 raise ValueError(
                     "ensemble=True averages the models of the folds, and a frozen "
                     "estimator has none. Leave out ensemble, or unfreeze it."
@@ -296,46 +366,29 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
                     "unused. Leave them out."
                 )
             self.estimator_ = self.estimator
-            return HeldOutScores.of_frozen(self.estimator, rows.with_weight(), method)
+            return HeldOutScores.of_frozen(
+                self.estimator, rows.with_weight(), self.response_method
+            )
 
         check_model(self.estimator)
+        if rows.y.ndim == 1:
+            refuse_doubtful_classes(y, rows.with_weight().y)
         fit_params, split_params = self._route(rows, params)
-        every = replace(rows, arguments=fit_params)
-        rows = every.with_weight()
-        if len(classes := np.unique(rows.y)) < 2:
-            raise ValueError(
-                "y holds only one class. A classifier needs rows of two or more."
-            )
-        refuse_two_spellings("y", classes)
-        if not ensemble:
-            # A kernel must keep the columns that new rows will come with.
-            pairwise = get_tags(self.estimator).input_tags.pairwise
-            self.estimator_ = fit_model(
-                clone(self.estimator),
-                every if pairwise else rows,
-                rows.whole_X if pairwise else None,
-            )
-            if rows.y.ndim == 1:
-                classes = classes_of(self.estimator_)
-                method = response_method_of(self.estimator_, method)
-        elif get_tags(self.estimator).input_tags.pairwise:
-            raise ValueError(
-                "With ensemble=True each model would need its own columns of the "
-                "precomputed kernel. Leave out ensemble."
-            )
-        splits = split_rows(rows, self.cv, split_params)
-        held_out = HeldOutScores.of_folds(
+        held_out, refit, averaged = fit_serving(
             self.estimator,
-            rows,
-            splits,
-            classes,
-            method,
-            self.n_jobs,
-            self.verbose,
-            ensemble,
+            replace(rows, arguments=fit_params),
+            self.cv,
+            split_params,
+            ensemble=ensemble,
+            weight_type=self.weight_type,
+            method=self.response_method,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
-        if ensemble:
-            self.estimators_ = list(held_out.models)
+        if refit is not None:
+            self.estimator_ = refit
+        if averaged:
+            self.estimators_ = averaged
         return held_out
 
     def _route(
@@ -357,7 +410,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             # This refuses weights that could go nowhere.
             weight_keyword(self.estimator)
         routed = process_routing(self, "fit", **given, **params)
-        return dict(routed["estimator"]["fit"]), dict(routed["splitter"]["split"])
+        to_fit = routed["estimator"]["fit"].items()
+        fit_params = {k: OwnWeight if v is rows.weight else v for k, v in to_fit}
+        return fit_params, dict(routed["splitter"]["split"])
 
     def _map_features(self, rows: NewRows) -> Any:
         """Return what the map read in fit: the caller's features, or else ``X``."""

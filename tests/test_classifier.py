@@ -56,10 +56,14 @@ def wrap(estimator=None, calibrator=None, **params):
 def test_equals_the_steps_done_by_hand(estimator, method, input_type, binary):
     y = Y > 0 if binary else Y
     params = {"sample_weight": WEIGHT}
-    scores = cross_val_predict(estimator, X, y, method=method, params=params)
+    scores = cross_val_predict(
+        estimator, X, y, method=method, params=params, cv=KFold(4)
+    )
     calibrator = VectorScaling(input_type=input_type).fit(scores, y, WEIGHT)
     expected = calibrator.transform(getattr(estimator.fit(X, y, WEIGHT), method)(X))
-    ours = wrap(estimator).fit(X, y, WEIGHT).predict_proba(X)
+    ours = (
+        wrap(estimator, cv=KFold(4), ensemble=False).fit(X, y, WEIGHT).predict_proba(X)
+    )
     np.testing.assert_allclose(ours, expected, atol=1e-7)
 
 
@@ -118,7 +122,9 @@ def test_x_and_y_reach_the_estimator_untouched():
 
 
 def test_precomputed_kernels():
-    direct = wrap(SVC(kernel="linear", tol=1e-8)).fit(X, Y).predict_proba(X)
+    direct = (
+        wrap(SVC(kernel="linear", tol=1e-8), ensemble=False).fit(X, Y).predict_proba(X)
+    )
     kernel = wrap(SVC(kernel="precomputed", tol=1e-8)).fit(X @ X.T, Y)
     np.testing.assert_allclose(kernel.predict_proba(X @ X.T), direct, atol=1e-3)
 
@@ -168,14 +174,17 @@ def test_routing_gives_the_same_fit_and_respects_requests():
 @pytest.mark.parametrize(
     "calibrator", [MultiDistributionCalibrator(VectorScaling()), GroupwiseCalibration()]
 )
+@pytest.mark.filterwarnings(r"ignore:Q\* rests on")
 def test_sensitive_column_equals_sensitive_features(calibrator):
     frame = pd.DataFrame(X).add_prefix("x").assign(site=SITE % 2, half=SITE // 2)
     groups = {"sensitive_features": frame[["site", "half"]]}
     expected = (
-        wrap(SVC(), calibrator).fit(frame, Y, **groups).predict_proba(frame, **groups)
+        wrap(GaussianNB(), calibrator)
+        .fit(frame, Y, **groups)
+        .predict_proba(frame, **groups)
     )
     for column in (["site", "half"], [6, -1]):
-        model = wrap(SVC(), calibrator, sensitive_column=column).fit(frame, Y)
+        model = wrap(GaussianNB(), calibrator, sensitive_column=column).fit(frame, Y)
         np.testing.assert_allclose(model.predict_proba(frame), expected)
         assert len(model.calibrator_.groups_) == 4
 
@@ -230,7 +239,9 @@ def test_weights_reach_every_map_of_a_pipeline_and_every_voter():
 def test_a_frozen_calibrator_is_checked_and_left_unchanged():
     margins = SVC().fit(X, Y).decision_function(X)
     scaling = TemperatureScaling(input_type="logits").fit(margins, Y)
-    ours = wrap(SVC(), FrozenEstimator(scaling)).fit(X, Y).predict_proba(X)
+    ours = (
+        wrap(SVC(), FrozenEstimator(scaling), ensemble=False).fit(X, Y).predict_proba(X)
+    )
     np.testing.assert_allclose(ours, scaling.transform(margins))
     with pytest.raises(ValueError, match="frozen calibrator"):
         wrap(GaussianNB(), FrozenEstimator(scaling)).fit(X, Y)

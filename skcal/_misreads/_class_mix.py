@@ -7,7 +7,7 @@ those to hold out.
 import numpy as np
 
 from .._arrays import Array, Scores
-from .._inputs import listed, warn
+from .._inputs import listed
 from ._swapped_columns import SEED
 
 Split = tuple[Array, Array]
@@ -41,16 +41,12 @@ def typical_splits(splits: list[Split], codes: Array, classes: Array) -> list[Sp
     if typical.any() and (2 * kept / kept.sum() >= every / every.sum())[common].all():
         return [splits[k] for k in np.flatnonzero(typical)]
     unseen = (tested * ~trained).sum(axis=0)
-    if unseen.any():
-        problem = (
+    if unseen.sum() > RARE * every.sum():
+        raise ValueError(
             f"{unseen.sum():,} of {every.sum():,} held-out rows are in folds that "
             f"never train on their class, among {listed(classes[unseen > 0])}. Those "
             f"scores are unlike the final model's, and mislead the map. {CV_MEND}"
         )
-        if 2 * unseen.sum() > every.sum():
-            raise ValueError(problem)
-        if unseen.sum() > RARE * every.sum() or not usable.all():
-            warn(problem)
     return [splits[k] for k in np.flatnonzero(usable)]
 
 
@@ -85,10 +81,10 @@ def rebalanced(splits: list[Split], codes: Array) -> list[Split]:
     # Folds of a like size get equal counts, or rounding would leak the label again.
     scales[scales < 1.25 * scales.min()] = scales.min()
     if (scales * len(codes) / trained.sum(axis=1)).min() < 0.45:
-        warn(
+        raise ValueError(
             "The folds hold out very different mixes of classes, as when rows are "
-            "sorted by label. Some models were refitted on less than half of their "
-            f"rows to make up for it, and may be unlike the final model. {CV_MEND}"
+            "sorted by label. Their models are unlike the final one, and would mislead "
+            f"the map. {CV_MEND}"
         )
     generator, balanced = np.random.default_rng(SEED), []
     for (train, test), scale, counts in zip(splits, scales, trained, strict=True):

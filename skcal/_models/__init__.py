@@ -1,23 +1,21 @@
 """Other people's estimators: unwrapping, fitting, scoring and folds."""
 
 from ._fitting import fit_calibrator, fit_model, weight_keyword
-from ._folds import split_rows
+from ._folds import split_observations, split_rows
 from ._held_out import HeldOutScores
 from ._label_scores import declared_names
+from ._labels import refuse_doubtful_classes
 from ._map_folds import share_rows, shuffled
 from ._mirroring import mirror_input, mirror_tags
-from ._scores import (
-    check_model,
-    class_columns,
-    classes_of,
-    model_input,
-    response_method_of,
-    scores_of,
-)
+from ._scores import check_model, class_columns, classes_of, model_input, scores_of
+from ._serving import check_ensemble, fit_serving, mean_calibrated
+from ._tuning import as_chosen
 from ._unwrapping import features_or_X, reads_scores, unwrap, uses_features
 
 __all__ = [
     "HeldOutScores",
+    "as_chosen",
+    "check_ensemble",
     "check_model",
     "class_columns",
     "classes_of",
@@ -25,14 +23,17 @@ __all__ = [
     "features_or_X",
     "fit_calibrator",
     "fit_model",
+    "fit_serving",
+    "mean_calibrated",
     "mirror_input",
     "mirror_tags",
     "model_input",
     "reads_scores",
-    "response_method_of",
+    "refuse_doubtful_classes",
     "scores_of",
     "share_rows",
     "shuffled",
+    "split_observations",
     "split_rows",
     "unwrap",
     "uses_features",

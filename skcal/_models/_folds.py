@@ -1,4 +1,4 @@
-"""A model's folds: whole rows, stratified by class, with clusters kept whole."""
+"""A model's folds: whole rows, with every class trained on and clusters kept whole."""
 
 from dataclasses import replace
 from numbers import Integral
@@ -10,22 +10,45 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from .._arrays import Array
-from .._inputs import Rows, check_integer, rows_by_code, warn
+from .._inputs import Rows, check_integer, listed
 from .._misreads import Split, typical_splits
+from .._noise import is_tally
+from ._runs import fold_of_runs
 
 
 def split_rows(
-    rows: Rows, cv: Any, params: dict[str, Any] | None = None, *, shuffle: bool = False
+    rows: Rows, cv: Any, params: dict[str, Any] | None = None
 ) -> list[Split]:
     """Make a model's folds, keeping those that can train and test."""
     if rows.y.ndim == 2:
         return _split_multilabel(rows, cv, params or {})
+    codes, classes = pd.factorize(rows.y, sort=True)
     if (n_folds := count_folds(cv)) is not None:
-        pairs = _stratified(rows, n_folds, shuffle)
+        pairs = _splits_of(_default_fold(rows, n_folds))
     else:
         pairs = run_splitter(rows, cv, params or {})
-    codes, classes = pd.factorize(rows.y, sort=True)
     return typical_splits(pairs, codes, classes)
+
+
+def split_observations(
+    rows: Rows, cv: Any, params: dict[str, Any], weight_type: str
+) -> tuple[Rows, list[Split]]:
+    """Make a model's folds, for which each row of a table of counts is cut in parts.
+
+    Holding a whole count out would hold out all events of its kind of row.
+    """
+    n_folds = count_folds(cv)
+    may_cut = rows.groups is None and rows.y.ndim == 1 and weight_type != "sampling"
+    if n_folds is None or not (may_cut and is_tally(rows)):
+        return rows, split_rows(rows, cv, params)
+    counts, chances = (
+        np.rint(rows.weight).astype(np.int64),
+        np.full(n_folds, 1 / n_folds),
+    )
+    parts = np.random.default_rng(0).multinomial(counts, chances)
+    row, fold = parts.nonzero()
+    rows = rows.take(row).reweighted(parts[row, fold].astype(np.float64))
+    return rows, typical_splits(_splits_of(fold), *pd.factorize(rows.y, sort=True))
 
 
 def count_folds(cv: Any) -> int | None:
@@ -66,32 +89,22 @@ def run_splitter(
     return [(a[a >= 0], b[b >= 0]) for a, b in pairs]
 
 
-def _stratified(rows: Rows, n_folds: int, shuffle: bool) -> list[Split]:
-    """Make stratified folds that always train on a class of one row or cluster."""
+def _default_fold(rows: Rows, n_folds: int) -> Array:
+    """Return each row's fold; a class of one row or cluster is always trained on."""
     codes = pd.factorize(rows.y)[0]
-    if rows.is_clustered:
-        assert rows.clusters is not None
-        spread = pd.Series(rows.clusters).groupby(codes).transform("nunique").to_numpy()
-        alone = np.isin(rows.clusters, rows.clusters[spread == 1])
-        if alone.mean() < 0.5 and len(np.unique(rows.clusters[~alone])) > 1:
-            fold = np.full(len(rows), -1)
-            fold[~alone] = fold_of_clusters(rows.take(~alone), n_folds)
-            return _splits_of(fold)
-        warn(
-            "The folds cannot keep groups apart, since a class occurs in one group "
-            "only. They treat the rows as independent; pass cv= to choose others."
+    if rows.clusters is None or not rows.is_clustered:
+        return fold_of_runs(rows, codes, n_folds)
+    spread = pd.Series(rows.clusters).groupby(codes).transform("nunique").to_numpy()
+    alone = np.isin(rows.clusters, rows.clusters[spread == 1])
+    if alone.mean() >= 0.5 or len(np.unique(rows.clusters[~alone])) < 2:
+        raise ValueError(
+            f"The classes {listed(np.unique(rows.y[spread == 1]))} each occur in one "
+            "group only, and too few other groups are left to hold out. Pass finer "
+            "groups, none if the rows are independent, or your own cv."
         )
-    counts = np.bincount(codes)
-    if counts.max() < 2:
-        return []
-    rest, fold = np.flatnonzero(counts[codes] > 1), np.full(len(rows), -1)
-    # These are StratifiedKFold's folds, without its warnings about small classes.
-    dealt = np.arange(len(rest)) % min(n_folds, counts.max())
-    generator, start = np.random.RandomState(0), 0
-    for places in rows_by_code(codes[rest]):
-        numbers = np.sort(dealt[start : (start := start + len(places))])
-        fold[rest[places]] = generator.permutation(numbers) if shuffle else numbers
-    return _splits_of(fold)
+    fold = np.full(len(rows), -1)
+    fold[~alone] = fold_of_clusters(rows.take(~alone), n_folds)
+    return fold
 
 
 def _split_multilabel(rows: Rows, cv: Any, params: dict[str, Any]) -> list[Split]:
@@ -103,10 +116,10 @@ def _split_multilabel(rows: Rows, cv: Any, params: dict[str, Any]) -> list[Split
         rarest = np.where(by_rarity.any(axis=1), 1 + by_rarity.argmax(axis=1), 0)
         # A row that is alone in its stratum would never be held out.
         rarest[np.bincount(rarest)[rarest] == 1] = 0
-        pairs = (
-            _splits_of(fold_of_clusters(rows, n_folds, rarest))
+        pairs = _splits_of(
+            fold_of_clusters(rows, n_folds, rarest)
             if rows.is_clustered
-            else _stratified(replace(rows, y=rarest), n_folds, shuffle=False)
+            else fold_of_runs(rows, pd.factorize(rarest)[0], n_folds)
         )
     if not (splits := [(a, b) for a, b in pairs if len(a) and len(b)]):
         raise ValueError("No split of cv has both training and held-out rows.")

@@ -19,7 +19,14 @@ from .._inputs import (
     check_scores,
     refuse_two_spellings,
 )
-from .._models import HeldOutScores, scores_of, split_rows, uses_features
+from .._models import (
+    HeldOutScores,
+    check_ensemble,
+    mean_calibrated,
+    refuse_doubtful_classes,
+    split_observations,
+    uses_features,
+)
 from .._noise import read_for_audit
 from ..calibrators import (
     BaseCalibrator,
@@ -41,9 +48,12 @@ from ._comparison import (
     population_errors,
     population_figures,
 )
+from ._trials import Fold, averaged_folds, single_folds
 
 # Averaged over folds, this many draws in each fix the noise floor to a few percent.
 FLOOR_DRAWS = 20
+# Below this spread, one of the folds' models scores much as their mean does.
+WORTH_NESTING = 0.05
 
 
 def compare_calibrators(
@@ -55,6 +65,7 @@ def compare_calibrators(
     utility: Any = "combined",
     sensitive_features: Any = None,
     cv: Any = 5,
+    ensemble: bool | str = "auto",
     n_jobs: int | None = None,
     sample_weight: Any = None,
     groups: Any = None,
@@ -67,9 +78,10 @@ def compare_calibrators(
 ) -> CalibratorComparison:
     """Cross-validate calibration maps, and no recalibration, on one model.
 
-    The estimator is fitted once per fold, which scores every row out of fold. Each map
-    is then tested on one fold's scores after a fit to those of that fold's training
-    rows.
+    Each map is judged as ``RecalibratedClassifier`` would serve it, and beside the
+    model by itself. The estimator is fitted once per fold, which scores every row out
+    of fold. If those models agree, a map is tested on one fold's scores after a fit to
+    those of that fold's training rows.
 
     A map is recommended only if its gain is clear of noise: it lowers the held-out log
     loss in a paired test, or it takes more than the noise floor off an error that the
@@ -94,7 +106,10 @@ def compare_calibrators(
         Group membership, which adds worst-group loss and disparity and reaches the
         maps that take it.
     cv : int, splitter or iterable of splits, default=5
-        An integer gives stratified folds without shuffling.
+        As in [`RecalibratedClassifier`][skcal.RecalibratedClassifier].
+    ensemble : "auto" or bool, default="auto"
+        As there. Where the wrapper would average its folds' models, it is fitted within
+        each fold, which takes ``cv`` more fits each. False judges one model per fold.
     n_jobs : int, default=None
         Workers for the folds and maps.
     sample_weight : array-like of shape (n_samples,), default=None
@@ -149,7 +164,9 @@ def compare_calibrators(
     is_refitted = estimator is not None and not isinstance(estimator, FrozenEstimator)
     rows = replace(every, arguments=_check_params(params, is_refitted)).with_weight()
     rows = read_for_audit(rows, weight_type)
-    splits = split_rows(rows, cv, {} if groups is None else {"groups": every.groups})
+    split_params = {} if groups is None else {"groups": every.groups}
+    rows, splits = split_observations(rows, cv, split_params, weight_type)
+    ensemble = check_ensemble(ensemble)
     if estimator is None:
         _refuse_own_declarations(calibrators, input_type, classes)
         held_out = _given_scores(rows, every.y, input_type, classes)
@@ -162,6 +179,7 @@ def compare_calibrators(
         held_out = HeldOutScores.of_frozen(estimator, rows, "auto")
     else:
         refuse_two_spellings("y", np.unique(rows.y))
+        refuse_doubtful_classes(y, rows.y)
         with unrouted():
             held_out = HeldOutScores.of_folds(
                 estimator,
@@ -171,33 +189,21 @@ def compare_calibrators(
                 "auto",
                 n_jobs,
                 verbose,
+                ensemble,
                 rebalance=False,
             )
     held_out = held_out.for_maps(estimator)
     bind(utility, held_out.classes)
     maps = {UNCALIBRATED: None} | _named(calibrators, utility, len(held_out.classes))
 
-    if not is_refitted:
-        tests = [test for _, test in splits]
-    else:
-        ends = np.cumsum([len(test) for _, test in splits])
-        tests = np.split(np.arange(ends[-1]), ends[:-1])
-    entries = held_out.first_entries()
-    # The first fold of a time series has no earlier scores to calibrate on.
-    folds = [
-        (entries[seen], test)
-        for (train, _), test in zip(splits, tests, strict=True)
-        if (
-            seen := np.isin(held_out.rows.positions[entries], rows.positions[train])
-        ).any()
-    ]
-    if not folds:
-        raise ValueError(
-            "No fold has held-out scores among its training rows to calibrate on. Use "
-            "a splitter with several folds, such as KFold."
+    if is_refitted and (ensemble is True or held_out.spread > WORTH_NESTING):
+        folds = averaged_folds(
+            estimator, rows, splits, held_out, weight_type, n_jobs, verbose
         )
+    else:
+        folds = single_folds(held_out, splits, is_refitted)
     tasks = [
-        (calibrator, held_out, utility, weight_type, *fold)
+        (calibrator, held_out, utility, weight_type, fold)
         for calibrator in maps.values()
         for fold in folds
     ]
@@ -206,10 +212,10 @@ def compare_calibrators(
     index = pd.MultiIndex.from_product(
         [maps, range(len(folds))], names=["calibrator", "fold"]
     )
-    tested = held_out.rows.take(np.concatenate([test for _, test in folds]))
+    entries = np.concatenate([fold.test for fold in folds])
     # Repeated splits test a row again, and the pooled audits need each row once.
-    first = np.unique(tested.positions, return_index=True)[1]
-    tested = tested.take(first)
+    first = np.unique(held_out.numbers[entries], return_index=True)[1]
+    tested = held_out.rows.take(entries[first])
     pooled = {}
     for number, name in enumerate(maps):
         own = results[number * len(folds) : (number + 1) * len(folds)]
@@ -257,7 +263,9 @@ def _given_scores(
     scores = check_scores(rows.whole_X, input_type)
     classes = check_sample(scores, rows.whole_X, every_label, classes=classes).classes
     method = "decision_function" if scores.is_logits else "predict_proba"
-    return HeldOutScores(scores.values[rows.positions], rows, classes, method)
+    return HeldOutScores(
+        scores.values[rows.positions], rows, np.arange(len(rows)), classes, method
+    )
 
 
 def _named(calibrators: Any, utility: Any, n_classes: int) -> dict[str, Any]:
@@ -296,18 +304,17 @@ def _try_map(
     held_out: HeldOutScores,
     utility: Any,
     weight_type: str,
-    train: Array,
-    test: Array,
+    fold: Fold,
 ) -> tuple[dict[str, float], Array]:
-    """Fit a map to some held-out scores; return its metrics and output on others."""
-    rows, scores = held_out.rows.take(test), held_out.scores[test]
+    """Fit a map to a fold's training scores; return its metrics and held-out output."""
+    rows = held_out.rows.take(fold.test)
     if calibrator is None:
-        proba = check_scores(scores, held_out.input_type).proba()
+        proba = check_scores(held_out.scores[fold.test], held_out.input_type).proba()
     else:
-        fitted = held_out.fit_calibrator(calibrator, train, weight_type)
+        fitted = fold.training.fit_calibrator(calibrator, fold.entries, weight_type)
         features = rows.features if uses_features(fitted) else None
-        scored = NewRows(scores, rows.sensitive_features, features)
-        proba = scores_of(fitted, scored, classes=held_out.classes)
+        scored = NewRows(fold.scores, rows.sensitive_features, features)
+        proba = mean_calibrated(fitted, scored, held_out.classes)
     sample = Sample.of(rows, check_scores(proba), held_out.classes)
     return _metrics(sample, utility), proba
 

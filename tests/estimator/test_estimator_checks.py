@@ -54,8 +54,16 @@ def exact_model():
 ON_FEATURES = {name: from_features(name) for name in MAPS}
 
 
-def assert_passes(estimator):
-    results = check_estimator(estimator, on_skip=None)
+# The wrapper's fit_transform is out of fold, and these expect fit, then transform.
+OUT_OF_FOLD = dict.fromkeys(
+    ["check_transformer_general", "check_transformer_data_not_an_array"], "out of fold"
+)
+
+
+def assert_passes(estimator, expected_failures=None):
+    results = check_estimator(
+        estimator, on_skip=None, expected_failed_checks=expected_failures
+    )
     assert sum(result["status"] == "passed" for result in results) > 55
 
 
@@ -66,4 +74,10 @@ def test_maps_on_features(name):
 
 @pytest.mark.parametrize("name", MAPS)
 def test_maps_inside_the_wrapper(name):
-    assert_passes(skcal.RecalibratedClassifier(exact_model(), build_quick(name), cv=2))
+    wrapper = skcal.RecalibratedClassifier(exact_model(), build_quick(name), cv=2)
+    assert_passes(wrapper, OUT_OF_FOLD)
+
+
+def test_the_wrapper_with_its_default_folds_and_ensemble():
+    wrapper = skcal.RecalibratedClassifier(exact_model(), skcal.VectorScaling())
+    assert_passes(wrapper, OUT_OF_FOLD)

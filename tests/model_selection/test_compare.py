@@ -50,6 +50,7 @@ def test_the_table_equals_cross_validation_by_hand():
         calibrators=maps,
         utility=Decision(COSTS),
         sensitive_features=SITE,
+        cv=StratifiedKFold(5),
     )
     scores = cross_val_predict(GaussianNB(), X, Y, method="predict_proba")
     losses = -cross_val_score(VectorScaling(), scores, Y, scoring="neg_log_loss")
@@ -223,7 +224,7 @@ def test_only_a_clear_gain_is_recommended():
     assert sum(each.recommended == "Platt" for each in results) <= 2
     assert "no map's gain is clear of noise" in min(each.summary() for each in results)
     risk, y = shifted(0, 1.0)
-    result = compare_calibrators(None, risk, y, **PLATT)
+    result = compare_calibrators(None, risk, y, **PLATT | {"cv": StratifiedKFold(2)})
     assert result.recommended == "Platt"
     mapped = cross_val_predict(
         PLATT["calibrators"]["Platt"], risk, y, cv=2, method="predict_proba"
@@ -315,7 +316,7 @@ def test_costs_that_vary_by_row_are_read_from_the_models_input():
     stakes = Decision(COSTS, per_unit={3: [[0, 0], [1, 0], [2, 0]]})
     maps = [UtilityPatching(utility=stakes, max_iter=2)]
     result = compare_calibrators(
-        GaussianNB(), abs(X), Y, calibrators=maps, utility=stakes, cv=2
+        GaussianNB(), abs(X), Y, calibrators=maps, utility=stakes, cv=StratifiedKFold(2)
     )
     proba = cross_val_predict(GaussianNB(), abs(X), Y, cv=2, method="predict_proba")
     cost = expected_cost(Y, proba, costs=stakes, features=abs(X))

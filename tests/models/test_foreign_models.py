@@ -14,7 +14,6 @@ from sklearn.model_selection import (
     KFold,
     LeaveOneGroupOut,
     LeaveOneOut,
-    StratifiedKFold,
     TimeSeriesSplit,
 )
 from sklearn.multiclass import OneVsOneClassifier
@@ -53,17 +52,6 @@ def new_loss(model):
     return log_loss(NEW_Y, model.predict_proba(NEW))
 
 
-@pytest.mark.parametrize("n_folds", [2, 5])
-def test_integer_folds_are_scikit_learns(n_folds):
-    y = np.array(["c", "a", "b"])[Y[:101]]
-    np.testing.assert_array_equal(
-        *(
-            wrap(GaussianNB(), cv=cv).fit(X[:101], y).predict_proba(NEW)
-            for cv in (n_folds, StratifiedKFold(n_folds))
-        )
-    )
-
-
 @pytest.mark.parametrize(
     ("weak", "cv"),
     [
@@ -87,7 +75,7 @@ def test_rows_sorted_by_label_fit_well_or_name_the_folds():
     x, y, model = X[BY_LABEL], Y[BY_LABEL], LogisticRegression()
     best = new_loss(wrap(model).fit(x, y))
     assert new_loss(wrap(model, cv=KFold(8)).fit(x, y)) < best + 0.05
-    with pytest.warns(UserWarning, match="sorted by label"):
+    with pytest.raises(ValueError, match=r"sorted by label.*integer cv"):
         wrap(model, cv=KFold(4)).fit(x, y)
     for fit in (
         wrap(model, cv=KFold(2)).fit,
@@ -98,9 +86,9 @@ def test_rows_sorted_by_label_fit_well_or_name_the_folds():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_a_class_that_lies_in_one_fold_warns(n_classes):
+def test_a_class_that_lies_in_one_fold_is_refused(n_classes):
     y = np.where(np.arange(150) < 12, n_classes - 1, Y % (n_classes - 1))
-    with pytest.warns(UserWarning, match="12 of 150 held-out rows are in folds"):
+    with pytest.raises(ValueError, match="12 of 150 held-out rows are in folds"):
         wrap(GaussianNB(), cv=KFold(5)).fit(X, y)
 
 

@@ -141,5 +141,5 @@ def test_as_a_middle_and_as_the_last_step(output):
     actual = pipeline.fit(X, y).predict_proba(new)
     X, new = scaler.fit_transform(X), scaler.transform(new)
     for step in steps:
-        X, new = step.fit(X, y).predict_proba(X), step.predict_proba(new)
+        X, new = np.asarray(step.fit_transform(X, y)), step.predict_proba(new)
     np.testing.assert_allclose(actual, new, atol=1e-7)

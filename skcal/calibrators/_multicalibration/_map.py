@@ -1,14 +1,25 @@
 """Corrections that depend on a row's features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 
 from ..._arrays import Array, Tensor, namespace
 from ..._estimator import Block, fit_nested, predict_sample
-from ..._inputs import Layout, Sample, check_seed, encode_features, read_layout, warn
+from ..._inputs import (
+    Layout,
+    Rows,
+    Sample,
+    Table,
+    check_seed,
+    encode_features,
+    read_layout,
+    warn,
+)
 from ..._models import share_rows, shuffled
 from .._base import BaseCalibrator, check_map
 from .._stacking import StackedCalibration
@@ -47,7 +58,8 @@ class Multicalibration(BaseCalibrator):
         The map to start from. None is ``StackedCalibration()``. Without ``features``,
         ``fit`` warns and the result is this map alone.
     columns : list of str or int, default=None
-        The columns of ``features`` to use, by name or position. None is all.
+        The columns of ``features`` to use, by name or position. None is all but a
+        wrapper's ``sensitive_column``.
     cv : int, splitter or iterable of splits, default=5
         The folds in which corrections are fitted and judged; predictions use their
         mean. They keep ``groups`` whole.
@@ -215,3 +227,35 @@ def _check_size(layout: Layout, n_classes: int) -> None:
             f"classes is above the limit of {MAX_COEFFICIENTS:,} coefficients. Choose "
             "fewer with columns=."
         )
+
+
+def blind_to(estimator: Any, sensitive_column: Any, rows: Rows) -> Any:
+    """Return a copy in which no map of features reads a declared column unasked."""
+    if sensitive_column is None or not any(_unrestricted(estimator)):
+        return estimator
+    X = Table(rows.whole_X, "X")
+    declared = [X.name(at) for at in X.positions(sensitive_column, "sensitive_column")]
+    # Features of their own hold such a column only under its name.
+    table = X if rows.whole_features is None else Table(rows.whole_features)
+    names = list(map(table.name, range(table.width)))
+    if (table is not X and not table.names) or not set(declared) & set(names):
+        return estimator
+    if not (others := [name for name in names if name not in declared]):
+        raise ValueError(
+            "Multicalibration has no feature but sensitive_column. Name that in its "
+            "columns=, or use GroupwiseCalibration."
+        )
+    estimator = clone(estimator)
+    for each in _unrestricted(estimator):
+        each.columns = others
+    return estimator
+
+
+def _unrestricted(value: Any) -> Iterator[Multicalibration]:
+    """Yield the maps, at any depth of the parameters, that would read every column."""
+    if isinstance(value, Multicalibration) and value.columns is None:
+        yield value
+    if isinstance(value, BaseEstimator) and not isinstance(value, FrozenEstimator):
+        value = list(value.get_params(deep=False).values())
+    for each in value if isinstance(value, list | tuple) else ():
+        yield from _unrestricted(each)

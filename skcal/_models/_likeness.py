@@ -1,0 +1,90 @@
+"""Which of a model's rows are copies of one another, or nearly so."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._arrays import Array
+from .._inputs import Rows, Table, as_array, column_names, row_keys
+from .._noise import labels_share_keys, ratio
+
+MOST_COLUMNS = 200
+# Copies are told from coincidence on about this many distinct rows.
+PROBED_ROWS = 2000
+# Neighbours are near copies below this share of the distance between any two rows.
+NEAR = 0.3
+# Rows are in an order if neighbours lie below this share of it on average.
+ALIKE = 0.8
+
+
+def as_numbers_of(rows: Rows, most_columns: int = MOST_COLUMNS) -> Array:
+    """Return a rough numeric picture of ``X``: some of its columns, with text as codes.
+
+    It has no columns if the rows are objects that cannot be compared.
+    """
+    X = rows.X
+    if sparse.issparse(X):
+        X = sparse.csc_array(X)
+        fullest = np.argsort(-np.diff(X.indptr), kind="stable")[:most_columns]
+        return X[:, fullest].toarray().astype(np.float64)
+    try:
+        table = Table(X if column_names(X) else as_array(X).reshape(len(rows), -1))
+        positions = list(range(0, table.width, -(-table.width // most_columns)))
+        is_number = table.typed_as_numbers()
+        if all(is_number[at] for at in positions):
+            values = table.numbers(positions)
+        else:
+            values = np.column_stack([_numbers(table.column(at)) for at in positions])
+    except (TypeError, ValueError):
+        return np.empty((len(rows), 0))
+    return np.nan_to_num(values, copy=False, posinf=0, neginf=0)
+
+
+def _numbers(column: pd.Series) -> Array:
+    column = column.infer_objects()
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    # Scattered, so that neighbouring codes are no nearer than any others.
+    return np.sin(1e3 * pd.factorize(column)[0])
+
+
+def gaps_between_neighbours(rows: Rows) -> Array:
+    """Return how far each row lies from the next, where 1 is as far as any two do."""
+    values = as_numbers_of(rows, max(min(MOST_COLUMNS, 10**7 // len(rows)), 10))
+    first, second = np.random.default_rng(0).integers(len(rows), size=(2, 1000))
+    usual = abs(values[first] - values[second]).mean(axis=0)
+    if not usual.any():
+        return np.ones(len(rows) - 1)
+    return abs(np.diff(values, axis=0)) @ (
+        ratio(1.0, usual, 0.0) / np.count_nonzero(usual)
+    )
+
+
+def first_copies(rows: Rows) -> Array:
+    """Return the first row that each is an exact copy of, which is usually itself.
+
+    Equal rows are no copies where few possible values make them coincide.
+    """
+    itself = np.arange(len(rows))
+    key = pd.factorize(row_keys(rows.X))[0]
+    if key.max() == len(rows) - 1:
+        return itself
+    y = pd.factorize(rows.y if rows.y.ndim == 1 else row_keys(rows.y))[0]
+    _, first, pair = np.unique(
+        key * len(rows) + y, return_index=True, return_inverse=True
+    )
+    if not y.any() or labels_share_keys(key[first], y[first]):
+        return itself
+    distinct = np.unique(key, return_index=True)[1]
+    values = as_numbers_of(rows.take(distinct[:: 1 + len(distinct) // PROBED_ROWS]))
+    if len(distinct) * np.prod(list(map(_chance_of_a_tie, values.T))) > 0.01:
+        return itself
+    # A value that fills much of the table, such as all blanks, is a kind and no copy.
+    is_common = np.bincount(pair) > len(rows) / 20
+    is_mixed = np.bincount(key[first])[key] > 1
+    return np.where(is_common[pair] | is_mixed, itself, first[pair])
+
+
+def _chance_of_a_tie(column: Array) -> float:
+    counts = np.unique(column, return_counts=True)[1]
+    return float(counts @ (counts - 1) / max(len(column) * (len(column) - 1), 1))
