@@ -3,6 +3,7 @@ docs_dir: docs
 exclude_docs: see_also.py
 nav:
   - index.md
+  - wrapper.md
   - choosing.md
   - rows.md
   - inputs.md
@@ -19,6 +20,7 @@ nav:
   - deployment.md
   - migrating.md
   - benchmarks.md
+  - benchmarks-wrapper.md
   - benchmarks-patching.md
   - benchmarks-minmax.md
   - benchmarks-coverage.md
