@@ -1,8 +1,10 @@
 """A network's outputs and votes, as the rows that maps and metrics take."""
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from ._arrays import Array
@@ -11,9 +13,9 @@ from ._inputs import (
     check_integer,
     check_length,
     check_same_order,
-    column_names,
     listed,
 )
+from ._misreads import check_vote_names
 
 __all__ = ["expand_votes", "flatten_outputs"]
 
@@ -37,9 +39,9 @@ def flatten_outputs(
     class_axis : int, default=-1
         The axis of the classes, counting the items as axis 0: 1 for torch's
         ``(images, classes, height, width)``.
-    ignore_index : label or list of labels, default=None
+    ignore_index : label or collection of labels, default=None
         The label of positions to drop, such as -100 on padding or 255 on void pixels.
-        Their scores are never looked at.
+        NaN drops the missing labels. Their scores are never looked at.
 
     Returns
     -------
@@ -68,11 +70,11 @@ def flatten_outputs(
     if _is_listed(scores) or _is_listed(y):
         check_length("y", len(y), len(scores))
         batches = [
-            (as_floats(item, "scores")[None], np.asarray(labels)[None])
+            (as_floats(item, "scores")[None], _as_labels(labels)[None])
             for item, labels in zip(scores, y, strict=True)
         ]
     else:
-        batches = [(as_floats(scores, "scores"), np.asarray(y))]
+        batches = [(as_floats(scores, "scores"), _as_labels(y))]
     if all(each.shape == labels.shape for each, labels in batches):
         _refuse_one_hot([labels for _, labels in batches], class_axis)
         batches = [(each[..., None], labels) for each, labels in batches]
@@ -81,9 +83,7 @@ def flatten_outputs(
     parts, n_items = [], 0
     for each, labels in batches:
         each, labels = _classes_last(each, labels, class_axis)
-        kept = np.nonzero(
-            ~np.isin(labels, [] if ignore_index is None else ignore_index)
-        )
+        kept = np.nonzero(~_is_ignored(labels, ignore_index))
         if len(kept[0]):
             parts.append((each[kept], labels[kept], n_items + kept[0]))
         n_items += len(labels)
@@ -102,6 +102,37 @@ def flatten_outputs(
         for each in zip(*parts, strict=True)
     )
     return X, y, groups
+
+
+def _as_labels(y: Any) -> Array:
+    """Convert to an array, without letting NumPy turn NaN or -100 into text."""
+    labels = np.asarray(y)
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        as_given = np.asarray(y, dtype=object)
+        if pd.api.types.infer_dtype(as_given.ravel(), skipna=False) != "string":
+            return as_given
+    return labels
+
+
+def _is_ignored(labels: Array, ignore_index: Any) -> Array:
+    ignored = np.zeros(labels.shape, dtype=bool)
+    if ignore_index is None:
+        return ignored
+    marks = list(ignore_index) if isinstance(ignore_index, Set) else ignore_index
+    missing = pd.isna(labels)
+    for mark in _as_labels(marks).ravel().tolist():
+        if pd.isna(mark):
+            ignored |= missing
+        elif labels.dtype == object:
+            ignored[~missing] |= labels[~missing] == mark
+        elif labels.size and isinstance(mark, str) != (labels.dtype.kind in "UT"):
+            raise ValueError(
+                f"ignore_index holds {mark!r}, which no label of type {labels.dtype} "
+                "can equal. Spell it as it is in y."
+            )
+        else:
+            ignored |= labels == mark
+    return ignored
 
 
 def _is_listed(items: Any) -> bool:
@@ -188,13 +219,8 @@ def expand_votes(scores: Any, votes: Any) -> tuple[Array, Array, Array, Array]:
     >>> X.shape, y, sample_weight, groups
     ((3, 3), array([0, 1, 2]), array([3., 1., 5.]), array([0, 0, 1]))
     """
-    names, voted = column_names(scores), column_names(votes)
     check_same_order(scores=scores, votes=votes)
-    if names != voted and set(names) == set(voted):
-        raise ValueError(
-            f"scores has the columns {listed(names)}, and votes has {listed(voted)}. "
-            "Put them in the same order."
-        )
+    check_vote_names(scores, votes)
     scores = as_floats(scores, "scores")
     if scores.ndim not in (1, 2):
         raise ValueError(

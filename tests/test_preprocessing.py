@@ -158,3 +158,49 @@ def test_bad_votes_name_the_mend(scores, votes, message):
 def test_errors_point_to_the_right_tool(use, scores, y, message):
     with pytest.raises(ValueError, match=message):
         use(scores, y)
+
+
+@pytest.mark.parametrize(
+    ("y", "ignore_index"),
+    [
+        ([1, -100, 255, 0], {-100, 255}),
+        ([1, -100, 255, 0], {-100: "padding", 255: "void"}.keys()),
+        ([1, -2, -1, 0], range(-2, 0)),
+        ([1, np.nan, np.nan, 0], np.nan),
+        ([1, np.nan, -100, 0], [np.nan, -100]),
+        ([1, None, pd.NA, 0], pd.NA),
+        (["b", np.nan, "pad", "a"], ("pad", np.nan)),
+        (["b", -100, -100, "a"], -100),
+    ],
+    ids=str,
+)
+def test_any_collection_of_marks_is_ignored(y, ignore_index):
+    scores = np.arange(8.0).reshape(1, 4, 2)
+    X, kept, _ = flatten_outputs(scores, [y], ignore_index=ignore_index)
+    np.testing.assert_array_equal(X, scores[0, [0, 3]])
+    assert kept.tolist() == [y[0], y[3]]
+
+
+def test_a_mark_of_another_type_is_refused():
+    with pytest.raises(ValueError, match="ignore_index holds '255'"):
+        flatten_outputs(LOGITS, LABELS, ignore_index="255")
+
+
+@pytest.mark.parametrize(
+    ("names", "voted"),
+    [
+        (["p_no", "p_yes"], ["no", "yes"]),
+        (["No", "Yes"], ["n_no", "n_yes"]),
+        (["P(cat)", "P(dog)", "P(owl)"], ["cat_votes", "dog_votes", "owl_votes"]),
+        (["logit_0", "logit_1"], [0, 1]),
+        (["rest", "p_fraud"], ["ok", "fraud"]),
+        (["p_yes"], ["no", "yes"]),
+    ],
+    ids=str,
+)
+def test_votes_must_be_in_the_order_of_the_scores(names, voted):
+    scores = pd.DataFrame(np.zeros((1, len(names))), columns=names)
+    votes = pd.DataFrame(np.eye(1, len(voted)), columns=voted)
+    assert expand_votes(scores, votes)[1].tolist() == [0]
+    with pytest.raises(ValueError, match="same order"):
+        expand_votes(scores, votes[voted[::-1]])

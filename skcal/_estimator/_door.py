@@ -15,7 +15,12 @@ from .._inputs import (
     counted_labels,
     default_classes,
 )
-from .._misreads import check_column_names, warn_of_swapped_columns
+from .._misreads import (
+    check_column_names,
+    check_column_order,
+    check_one_model,
+    check_stated_order,
+)
 from .._noise import read_for_audit
 
 
@@ -25,17 +30,21 @@ def resolve_classes(
     classes: Any = None,
     *,
     scores: Any = None,
+    y: Any = None,
     argument: str = "classes",
 ) -> Array:
     """Return the label of each column: as declared, or where only one reading fits.
 
-    ``scores`` is the caller's own container, whose column names must not disagree.
+    ``scores`` and ``y`` are the caller's own containers, whose column names and order
+    of categories must not disagree.
     """
     if classes is not None:
         resolved = check_classes(classes, n_columns, argument)
     else:
         resolved = default_classes(np.sort(pd.unique(labels)), n_columns, argument)
-    check_column_names(scores, resolved, argument)
+        check_stated_order(y, scores, resolved, argument)
+    origin = "inferred" if classes is None else "declared"
+    check_column_names(scores, resolved, argument, origin=origin)
     return resolved
 
 
@@ -47,6 +56,7 @@ def check_sample(
     *,
     classes: Any = None,
     names: tuple[str, str, str] = ("X", "y", "classes"),
+    weight_type: str = "auto",
     **metadata: Any,
 ) -> Sample:
     """Join the checked scores of ``X`` with the rest of their rows.
@@ -58,11 +68,12 @@ def check_sample(
     rows = check_rows(indexed, y, sample_weight, names=names[:2], **metadata)
     labels = counted_labels(rows.y, rows.weight, scores.n_classes)
     resolved = resolve_classes(
-        labels, scores.n_classes, classes, scores=X, argument=names[2]
+        labels, scores.n_classes, classes, scores=X, y=y, argument=names[2]
     )
     sample = Sample.of(rows, scores, resolved, names[2])
     if classes is None:
-        warn_of_swapped_columns(sample, names[2])
+        check_one_model(sample, names[2], weight_type)
+        check_column_order(sample, names[2], weight_type)
     return sample
 
 
@@ -85,6 +96,7 @@ def check_predictions(
         sample_weight,
         classes=labels,
         names=("y_proba", "y_true", "labels"),
+        weight_type=weight_type,
         **metadata,
     )
     return read_weights(sample, weight_type)

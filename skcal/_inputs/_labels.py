@@ -11,8 +11,9 @@ from .._arrays import Array
 from ._containers import as_array
 from ._text import listed
 from ._vocabulary import UNSEEN, Vocabulary, refuse_two_spellings
-from ._warnings import warn
 
+# The usual marks for a row without a label.
+MARKS = (-9999, -999, -100, -99, -1, 255, 999, 9999, 65535)
 SOFT_LABELS = (
     "For soft labels or counts of votes, use skcal.preprocessing.expand_votes."
 )
@@ -97,16 +98,23 @@ def counted_labels(labels: Array, weight: Array, n_columns: int) -> Array:
 
 
 def _ignore_index(labels: Array, n_columns: int) -> int | None:
-    """Return a lone label such as -100 or 255 beside labels that are column numbers."""
+    """Return a label such as -100 or 255 beside labels that are column numbers."""
     if labels.dtype.kind not in "iuf":
         return None
     outside = labels[(labels < 0) | (labels >= n_columns)]
-    if len(outside) != 1 or 0 < outside[0] < max(99, n_columns + 1):
+    if not len(outside):
         return None
-    consecutive = (np.diff(labels) == 1).all()
+    lone = len(outside) == 1 and not 0 < outside[0] < max(99, n_columns + 1)
+    marks = len(outside) < len(labels) and np.isin(outside, MARKS).all()
+    # Beside other numbers, such as 10 and 20, only the best known mark is telling.
+    padding = outside[0] == -100 and (labels[1:] >= 0).all() and 100 not in labels
+    if not (lone or marks or padding):
+        return None
+    steps = np.diff(labels)
+    even = (steps == (steps[0] if len(steps) > 1 else 1)).all()
     # Masks mark their positive class with 255.
     binary = n_columns == 2 and (labels[0] == 0 or labels.tolist() == [-1, 1])
-    if len(labels) == n_columns and (consecutive or binary):
+    if len(labels) == n_columns and (even or binary):
         return None
     return int(outside[0])
 
@@ -125,9 +133,9 @@ def default_classes(seen: Array, n_columns: int, argument: str) -> Array:
     ignored = _advice_on_ignored(seen, n_columns)
     if len(seen) == n_columns:
         if ignored:
-            warn(
-                f"The columns are read as the classes {listed(seen)}. {ignored} If it "
-                f"is a class, pass {argument}= with the label of each column."
+            raise ValueError(
+                f"The columns would be read as the classes {listed(seen)}. {ignored} "
+                f"If it is a class, pass {argument}= with the label of each column."
             )
         return seen
     if seen.dtype == bool and n_columns == 2:

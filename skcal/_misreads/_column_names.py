@@ -9,10 +9,17 @@ from .._arrays import Array
 from .._inputs import check_classes, column_names, listed, warn
 
 NEGATIONS = {"No", "Non", "Not"}
+PROBABILITY = {"P", "Pr", "Prob", "Proba", "Probability", "Of"}
 
 
-def check_column_names(scores: Any, classes: Array, argument: str = "classes") -> None:
-    """Refuse a frame or series in which a column is named after another's class."""
+def check_column_names(
+    scores: Any, classes: Array, argument: str = "classes", *, origin: str = "fitted"
+) -> None:
+    """Refuse a frame or series in which a column is named after another's class.
+
+    ``origin`` says whether the classes were "inferred" from the labels, "declared" in
+    this call, or "fitted" before it.
+    """
     names = column_names(scores, of_series=True)
     # pandas numbers unnamed columns 0, 1, ..., which says nothing about labels.
     if names == list(range(len(names))):
@@ -37,10 +44,58 @@ def check_column_names(scores: Any, classes: Array, argument: str = "classes") -
         f"{listed(classes[positions])}. Pass {argument}= in column order, or reorder "
         "the columns. A single column is the second class."
     )
-    # A lone "fraud_model" may well hold the probability of "ok".
-    if len(names) > 1 or misplaced(exact):
+    if len(names) > 1 or misplaced(exact) or origin == "inferred":
         raise ValueError(message)
-    warn(message)
+    if origin == "fitted":
+        # Saved estimators must go on predicting for such a column.
+        warn(message)
+    # A lone "fraud_model" may well hold the probability of "ok"; "p_fraud" does not.
+    elif {*_words(names[0])} - {*_words(classes[0])} <= PROBABILITY:
+        raise ValueError(message)
+
+
+def names_its_classes(scores: Any, classes: Array) -> bool:
+    """Tell whether each column is named after the class as which it is read."""
+    names = column_names(scores, of_series=True)
+    if not names or names == list(range(len(names))):
+        return False
+    positions = list(range(len(classes) - len(names), len(classes)))
+    return (
+        list(map(_name_key, names)) == list(map(_name_key, classes[positions].tolist()))
+        or mentioned_columns(names, classes) == positions
+    )
+
+
+def check_vote_names(scores: Any, votes: Any) -> None:
+    """Refuse scores and votes whose columns name the same classes in two orders."""
+    names, voted = (column_names(each, of_series=True) for each in (scores, votes))
+    if _out_of_place(names, voted) or _out_of_place(voted, names):
+        raise ValueError(
+            f"scores has the columns {listed(names)}, and votes has {listed(voted)}. "
+            "Put them in the same order. A single column is the second class."
+        )
+
+
+def _out_of_place(names: list[Any], others: list[Any]) -> bool:
+    if len(others) < 2 or len(names) not in (1, len(others)):
+        return False
+    own, classes = _without_shared_words(names), _without_shared_words(others)
+    if set(own) == set(classes):
+        return own != classes
+    if list(range(len(names))) in (names, others):
+        return False
+    mentioned = mentioned_columns(names, np.array(classes))
+    first = len(others) - len(names)
+    return any(column not in (None, at) for at, column in enumerate(mentioned, first))
+
+
+def _without_shared_words(names: list[Any]) -> list[str]:
+    """Reduce "votes_yes" and "votes_no" to "Yes" and "No"."""
+    words = [_words(name) for name in names]
+    shared = set(words[0]).intersection(*words)
+    return [
+        " ".join(str(word) for word in each if word not in shared) for each in words
+    ]
 
 
 def _name_key(label: Any) -> Any:

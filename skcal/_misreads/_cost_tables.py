@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Array
-from .._inputs import column_names, warn
+from .._inputs import column_names, listed
 
 TRUTH = re.compile(
     r"(true|actual|observed|real)([ _.-]?(class|label|outcome|state))?"
@@ -15,10 +15,11 @@ TRUTH = re.compile(
     re.IGNORECASE,
 )
 ACTION = re.compile(r"actions?|decisions?|(y_)?pred(icted|iction)?.*", re.IGNORECASE)
+IF_TRUE = re.compile(r"(true|actual(ly)?|observed|real|is|if)[ _.:=-]+", re.IGNORECASE)
 
 
 def check_layout(name: str, table: Any, classes: Array) -> None:
-    """Refuse or warn of a frame that holds its labels as a column, or is transposed."""
+    """Refuse a frame that holds its labels as a column, or is transposed."""
     if not (headers := column_names(table)):
         return
     index = getattr(table, "index", pd.RangeIndex(len(table)))
@@ -27,17 +28,31 @@ def check_layout(name: str, table: Any, classes: Array) -> None:
             f"{name} seems transposed: its index is named {index.name!r}, but the rows "
             "must be the true classes and the columns the actions. Pass its transpose."
         )
+    across = str(getattr(table.columns, "name", None))
+    if IF_TRUE.match(f"{across} ") and TRUTH.fullmatch(across):
+        raise ValueError(
+            f"{name} seems transposed: its columns are named {across!r}, but they must "
+            "be the actions and the rows the true classes. Pass its transpose."
+        )
     if index.name is not None or index.tolist() != list(range(len(classes))):
         return
-    if headers != index.tolist() and set(headers) == set(classes.tolist()):
-        if set(headers) != set(index):
-            warn(
-                f"{name} names the classes in its columns and not in its index, so it "
-                "may be transposed. Its rows are read as the true classes: say so by "
-                "giving it an index of class labels, or pass its transpose."
-            )
-    elif len(headers) > 1:
+    if set(headers) != set(index) and _are_classes(headers, classes):
+        raise ValueError(
+            f"{name} names the classes in its columns and not in its index, so it may "
+            "be transposed. Its rows must be the true classes: pass its transpose, or "
+            "say that they are by making it a pandas DataFrame with index= the class "
+            "labels."
+        )
+    if len(headers) > 1:
         _check_label_column(name, table, headers, classes)
+
+
+def _are_classes(headers: list[Any], classes: Array) -> bool:
+    """Tell whether the headers are the classes, as in "Fraud" or "actual_fraud"."""
+    if set(headers) == set(classes.tolist()):
+        return True
+    named = {IF_TRUE.sub("", str(each), count=1).strip().casefold() for each in headers}
+    return named == {str(each).casefold() for each in classes.tolist()}
 
 
 def _check_label_column(
@@ -58,27 +73,27 @@ def _check_label_column(
             # A real action that costs 0, 1, ... is the best for some classes, not all.
             best = values[:, 0] < values[:, 1:].min(axis=1)
             if best.all() or not best[values[:, 0].argmin()]:
-                warn(
-                    f"The column {header!r} of {name} equals the class labels, and is "
-                    f"read as an action. {mend}. If it is an action, name the index, "
-                    "with rename_axis('class')."
+                raise ValueError(
+                    f"The column {header!r} of {name} equals the class labels, and "
+                    f"would be read as an action. {mend}. If it is an action, name "
+                    "the index, with rename_axis('class')."
                 )
 
 
 def check_unlabelled_order(table: pd.DataFrame, varies: bool) -> None:
-    """Warn where a table's index is a doubtful guide to the columns of the scores."""
+    """Refuse a table whose index is a doubtful guide to the columns of the scores."""
     labels = table.index.tolist()
     mend = "Pass labels=, such as model.classes_, with the label of each column."
     if labels != sorted(labels):
-        warn(
-            f"The index of costs, {labels[:10]}, is not sorted, and the probabilities "
-            f"are read in sorted order, {sorted(labels)[:10]}. {mend} If the index "
+        raise ValueError(
+            f"The index of costs, {listed(labels)}, is not sorted, so the columns of "
+            f"y_proba may be in that order or in sorted order. {mend} If the index "
             "holds actions, transpose costs."
         )
-    elif not varies and table.shape[0] == table.shape[1]:
+    if not varies and table.shape[0] == table.shape[1]:
         matrix = table.to_numpy(dtype=float)
         if _has_dominant_action(matrix) and not _has_dominant_action(matrix.T):
-            warn(
+            raise ValueError(
                 "One action is the cheapest whichever class is true, so costs may be "
                 f"transposed: its rows must be the true classes. {mend}"
             )

@@ -1,87 +1,189 @@
-"""Columns of scores that are in another order than their classes."""
+"""Columns of scores that are in another order than their classes.
+
+An assignment proposes the column that each class follows. The rows of the classes that
+it moves then test that reading against the given one, by ranks within columns, so that
+no offset or scale of the scores matters.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .._arrays import Array
-from .._inputs import Sample, listed, warn
+from .._arrays import Array, Scores
+from .._inputs import Sample, listed
+from ._probe import (
+    MOST_PER_CLASS,
+    SEED,
+    SURE,
+    class_counts,
+    evidence_weights,
+    joint_design_effect,
+    log_likelihood_ratio,
+    margins,
+    some_of_each_class,
+    total_entropy,
+)
 
-# The check looks at this many rows, so that its cost does not grow with the sample.
-PROBED_ROWS = 1000
-MOST_PROBED_CLASSES = 30
-# Not 0: data simulated from that seed would decide which of its rows are drawn.
-SEED = 482_613_907
-# Unrelated scores pass this many standard errors a few times in a million.
-SURE = 4.5
+# The assignment reads about this many scores, but some rows of each class that it has.
+PROBED_ENTRIES, FEWEST_PER_CLASS = 2**14, 16
+# Of more classes than this, it has only the most suspect, up to so many rows.
+MOST_CLASSES, SUSPECT_ROWS = 32, 512
+# A class is suspect if this share of other columns beat its own, in a few of its rows.
+BEATEN, N_SCREENED_ROWS, N_RIVALS = 0.2, 6, 12
+MOST_SCREENED_CLASSES = 2000
+# The other reading must explain this share of the labels' entropy: an AUC of 0.57.
+LEAST_EXPLAINED = 0.01
+# The column of an absent class may well tell two similar classes apart a little.
+LEAST_EXPLAINED_BY_ABSENT = 0.3
+# The given reading must explain less than this share of what the other does.
+MOST_GIVEN = 0.25
 
 
-def warn_of_swapped_columns(sample: Sample, argument: str) -> None:
-    """Warn where the labels clearly follow the columns in another order."""
-    if sample.n_classes > MOST_PROBED_CLASSES:
+def check_column_order(sample: Sample, argument: str, weight_type: str) -> None:
+    """Refuse scores whose labels clearly follow the columns in another order."""
+    counts = class_counts(sample)
+    labels, columns = np.flatnonzero(counts), np.arange(sample.n_classes)
+    if sample.n_classes > MOST_CLASSES:
+        labels, columns = _suspects(sample, counts)
+    if len(labels) < 2:
         return
-    probe = sample.take(_some_of_each_class(sample))
-    means, variances = _class_means(probe)
-    measured = np.flatnonzero(np.isfinite(variances[:, 0]))
-    among = np.ix_(measured, measured)
-    owner = measured[linear_sum_assignment(means[among].T, maximize=True)[1]]
-    column, owner = measured[owner != measured], owner[owner != measured]
-    if not len(column):
+    wanted = np.zeros(sample.n_classes)
+    wanted[labels] = per_class = np.clip(
+        PROBED_ENTRIES // (len(labels) * sample.n_classes),
+        FEWEST_PER_CLASS,
+        MOST_PER_CLASS,
+    )
+    rows = some_of_each_class(sample, wanted)
+    logits, y = _finite_logits(sample.scores.take(rows)), sample.y[rows]
+    totals = np.bincount(y, sample.weight[rows], sample.n_classes)
+    if len(labels := np.flatnonzero(totals)) < 2:
         return
-    gain = means[owner, column] - means[column, column]
-    noise = np.sqrt(variances[owner, column] + variances[column, column])
-    sure = gain > np.maximum(SURE * noise, 1e-6 * means[owner, column])
-    # The owner must stand out from all other classes too, or no order would be right.
-    runner_up = np.sort(means[measured][:, column], axis=0)[-2]
-    sure &= means[owner, column] - runner_up > gain / 2
-    if sure.sum() < 2:
+    shares = (y == labels[:, None]) * sample.weight[rows] / totals[labels, None]
+    lift, is_own = _lift(logits[:, columns], shares), labels[:, None] == columns
+    assigned = linear_sum_assignment(lift + 1e-6 * is_own, maximize=True)
+    followed = columns[assigned[1]]
+    # Well over twice the log likelihood ratio, if there is any, and far cheaper.
+    promise = np.square(lift[assigned] - lift[is_own])
+    promise *= np.maximum(totals[labels], np.bincount(y)[labels])
+
+    for moved in _moves(labels, followed):
+        own, other = labels[moved], followed[moved]
+        # Each class had every column to choose from.
+        needed = SURE + len(own) * np.log(sample.n_classes)
+        if promise[moved].sum() < 1.5 * needed:
+            continue
+        wanted = np.zeros(sample.n_classes)
+        wanted[own] = max(per_class, SUSPECT_ROWS / 2 / len(own))
+        rows = some_of_each_class(sample, wanted)
+        if _follows(sample, rows, own, other, needed, weight_type):
+            raise _misordered(sample.classes, own, other, argument)
+
+
+def _follows(
+    sample: Sample, rows: Array, own: Array, other: Array, needed: float, reading: str
+) -> bool:
+    """Tell whether the classes ``own`` follow the columns ``other``, and not theirs."""
+    probe, weight = sample.take(rows), evidence_weights(sample, rows, reading)
+    drawn = np.isin(own, probe.y)
+    if drawn.sum() < 2:
+        return False
+    own, other = own[drawn], other[drawn]
+    logits, y = _finite_logits(probe.scores), np.searchsorted(own, probe.y)
+    scores = margins(logits[:, other], weight)
+    gain = log_likelihood_ratio(scores, y, weight)
+    absent = (class_counts(sample)[other] == 0).mean()
+    least = max(LEAST_EXPLAINED, LEAST_EXPLAINED_BY_ABSENT * absent)
+    if gain < max(needed, least * total_entropy(np.bincount(y, weight))):
+        return False
+    given = log_likelihood_ratio(margins(logits[:, own], weight), y, weight)
+    effect = joint_design_effect(probe, y, scores, weight)
+    return given < MOST_GIVEN * gain and gain - given > needed * effect
+
+
+def _suspects(sample: Sample, counts: Array) -> tuple[Array, Array]:
+    """Return the classes that least follow their own columns, and the columns to try.
+
+    A class that does follow its column keeps it, however like another class it is.
+    """
+    wanted = np.zeros(len(counts))
+    commonest = np.argsort(-counts, kind="stable")[:MOST_SCREENED_CLASSES]
+    wanted[commonest] = max(N_SCREENED_ROWS, MOST_SCREENED_CLASSES / len(counts))
+    rows = some_of_each_class(sample, wanted)
+    generator, scores, y = np.random.default_rng(SEED), sample.scores, sample.y[rows]
+    typical = scores.take(generator.choice(rows, 32))
+    centre = _finite_logits(typical).mean(axis=0)
+    # Single entries are read, since whole rows would cost as much as a fit.
+    rivals = generator.choice(len(counts), N_RIVALS, replace=False)
+    columns = np.vstack([y, np.broadcast_to(rivals[:, None], (N_RIVALS, len(y)))])
+    at = rows if scores.index is None else scores.index[rows]
+    values = scores.values[at[:, None], columns.T].T.astype(np.float64)
+    if not scores.is_logits:
+        with np.errstate(divide="ignore"):
+            values = np.log(values.clip(0))
+    values -= centre[columns]
+    beaten = ((values[1:] > values[0]) + 0.5 * (values[1:] == values[0])).mean(axis=0)
+    screened = np.bincount(y, minlength=len(counts))
+    beaten = np.bincount(y, beaten, len(counts)) / screened.clip(1)
+    suspect, n_rows = beaten > BEATEN, counts.clip(max=FEWEST_PER_CLASS)
+    # A class with one row follows some column whatever the order.
+    labels = np.flatnonzero(suspect & (counts > 1))
+    labels = labels[np.argsort(-(beaten * n_rows)[labels], kind="stable")]
+    labels = labels[n_rows[labels].cumsum() <= SUSPECT_ROWS]
+    return labels, np.flatnonzero(suspect | (screened == 0))
+
+
+def _finite_logits(scores: Scores) -> Array:
+    """Return logits with a row maximum of 0, and with zeros and far tails drawn in."""
+    logits = scores.log_scores()
+    some = logits[:: 1 + logits.size // 2048].ravel()
+    some = np.sort(some[(some < 0) & (some > -1e8)])
+    floor = 2 * some[len(some) // 20] if len(some) else -1
+    return np.maximum(logits, floor, out=logits)
+
+
+def _lift(logits: Array, shares: Array) -> Array:
+    """Return by how many standard deviations each class's rows raise each column."""
+    # The root keeps long tails from deciding the means.
+    values = -np.sqrt(-logits)
+    means = shares @ values
+    values -= means.mean(axis=0)
+    spread = np.sqrt(shares.mean(axis=0) @ np.square(values))
+    return (means - means.mean(axis=0)) / (spread + 1e-9 * spread.max() + 1e-300)
+
+
+def _moves(labels: Array, followed: Array) -> Iterator[Array]:
+    """Yield a mask of all the moved classes, and then one of each cycle among them."""
+    moved = labels != followed
+    if moved.sum() < 2:
         return
-    names, column, owner = sample.classes, column[sure], owner[sure]
-    if sample.n_classes == 2:
+    yield moved
+    column_of = dict(zip(labels[moved], followed[moved], strict=True))
+    while column_of:
+        cycle = [next(iter(column_of))]
+        while cycle[-1] in column_of:
+            cycle.append(column_of.pop(cycle[-1]))
+        if cycle[0] == cycle[-1] and len(cycle) <= moved.sum():
+            yield np.isin(labels, cycle)
+
+
+def _misordered(classes: Array, own: Array, other: Array, argument: str) -> ValueError:
+    if len(classes) == 2:
         problem = (
-            f"those read as {listed(names[1:])} are higher where the label is "
-            f"{listed(names[:1])}. A single column is the second class"
+            f"those read as {listed(classes[1:])} are higher where the label is "
+            f"{listed(classes[:1])}. A single column is the second class of "
+            f"{listed(classes)}. Reverse the scores, or pass"
         )
     else:
         problem = (
-            f"the columns read as {listed(names[column])} are higher where the labels "
-            f"are {listed(names[owner])}. The columns are read in the order"
+            f"the columns read as {listed(classes[other])} are highest where the "
+            f"labels are {listed(classes[own])}. They are read in sorted order, "
+            f"{listed(classes)}. Reorder them, or pass"
         )
-    warn(
-        f"The scores are opposed to the labels: {problem} of {listed(names)}. Pass "
-        f"{argument}= with the label of each column, which also ends this warning."
+    message = (
+        f"The scores are opposed to the labels: {problem} {argument}= with the label "
+        "of each column, which settles the order."
     )
-
-
-def _some_of_each_class(sample: Sample) -> Array:
-    """Return a few rows of each class, no two of them from one group."""
-    wanted = PROBED_ROWS / sample.n_classes
-    counts = np.bincount(sample.y)
-    generator, rarest = (
-        np.random.default_rng(SEED),
-        max(counts[counts > 0].min(), wanted),
-    )
-    # Thin all rows as far as the rarest class allows, and then the common classes.
-    n_drawn = round(len(sample) * wanted / rarest)
-    rows = np.arange(n_drawn)
-    if n_drawn < len(sample):
-        rows = np.sort(generator.choice(len(sample), n_drawn, replace=False))
-    rows = rows[generator.random(n_drawn) * counts[sample.y[rows]] < rarest]
-    if sample.clusters is None:
-        return rows
-    cells = sample.clusters[rows] * sample.n_classes + sample.y[rows]
-    return rows[np.unique(cells, return_index=True)[1]]
-
-
-def _class_means(sample: Sample) -> tuple[Array, Array]:
-    """Return each class's mean probabilities, and the variance of those means.
-
-    It is infinite for a class with too few rows to tell.
-    """
-    proba = sample.scores.proba()
-    shares = (sample.y == np.arange(sample.n_classes)[:, None]) * sample.weight
-    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
-    means, inverse_size = shares @ proba, np.square(shares).sum(axis=1, keepdims=True)
-    # The variance over all classes is the right one if the scores say nothing.
-    own = shares @ np.square(proba - means[sample.y])
-    variances = np.maximum(own, proba.var(axis=0)) * inverse_size
-    return means, np.where((inverse_size > 0) & (inverse_size < 0.2), variances, np.inf)
+    if len(classes) > 2 and classes[:2].tolist() == [-1, 0]:
+        message += " If -1 marks rows without a label, drop them."
+    return ValueError(message)

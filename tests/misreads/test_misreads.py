@@ -1,4 +1,4 @@
-"""Tables read the wrong way round: a warning or an error, and silence on clean ones."""
+"""Tables read the wrong way round: an error, and silence on clean ones."""
 
 import datetime as dt
 
@@ -6,68 +6,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy.special import logit
 
 import skcal
 from skcal.metrics import group_report, utility_calibration_error
-from tests.inputs.test_inputs import DECLARING, run
 from tests.simulate import predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
 Y, PROBA = predictions(200, 2)
 WORDS = np.array(["fraud", "ok"])[Y]
 Y4, PROBA4 = predictions(400, 4)
-
-
-@pytest.mark.parametrize("name", DECLARING)
-@pytest.mark.filterwarnings("ignore:The temperature reached")
-def test_an_opposed_column_warns(name):
-    with pytest.warns(UserWarning, match="opposed.*second class") as caught:
-        run(name, PROBA[:, 0], WORDS)
-    assert caught.pop(UserWarning).filename.endswith("test_inputs.py")
-
-
-@pytest.mark.parametrize(
-    ("y", "scores", "input_type"),
-    [
-        (Y, PROBA[:, ::-1], "proba"),
-        (Y, 1000 * logit(PROBA[:, 0]), "logits"),
-        (Y, PROBA[:, 0] / 1000, "proba"),
-        (Y4, PROBA4[:, [0, 3, 2, 1]], "proba"),
-        (Y4, np.roll(PROBA4, 1, axis=1), "proba"),
-    ],
-    ids=["two columns", "margins", "tiny", "a swapped pair", "a cycle"],
-)
-def test_swapped_columns_warn_unless_they_are_declared(y, scores, input_type):
-    binning = skcal.HistogramBinning(input_type=input_type)
-    with pytest.warns(UserWarning, match="opposed.*classes="):
-        binning.fit(scores, y)
-    binning.set_params(classes=np.unique(y)).fit(scores, y)
-
-
-def test_rare_events_among_many_rows_are_enough_to_see_it():
-    generator = np.random.default_rng(0)
-    y = np.arange(100_000) % 2500 == 7
-    with pytest.warns(UserWarning, match="opposed"):
-        utility_calibration_error(y, generator.beta(9 - 5 * y, 2))
-
-
-def test_the_probe_is_independent_of_data_from_a_usual_seed():
-    for seed in (0, 1, 42):
-        generator = np.random.default_rng(seed)
-        score = 1.0 * (generator.random(5000) < 0.1)
-        y = generator.random(5000) < np.where(score, 0.25, 0.05)
-        assert utility_calibration_error(y, score) > 0
-
-
-@pytest.mark.parametrize("n_classes", [2, 5])
-def test_useless_scores_are_not_called_opposed(n_classes):
-    generator, copies = np.random.default_rng(0), np.repeat(np.arange(30), 30)
-    for seed in range(30):
-        y = generator.permutation(30) % n_classes
-        proba = predictions(30, n_classes, seed=seed)[1]
-        assert utility_calibration_error(y, proba, sample_weight=np.full(30, 900)) > 0
-        skcal.HistogramBinning().fit(proba[copies], y[copies], groups=copies)
 
 
 @pytest.mark.parametrize(
@@ -122,17 +69,66 @@ def test_decorated_names_of_labels_in_another_order_are_refused():
         skcal.MultilabelCalibration().fit(scores, y)
 
 
-def test_a_lone_column_that_mentions_the_first_class_warns():
+@pytest.mark.parametrize("series", [pd.Series, pl.Series])
+def test_a_lone_column_that_mentions_the_first_class_needs_labels(series):
+    column = series(PROBA[:, 1].tolist()).rename("fraud_model")
+    with pytest.raises(ValueError, match=r"fraud_model.*labels="):
+        utility_calibration_error(WORDS, column)
+    with pytest.raises(ValueError, match=r"fraud_model.*classes="):
+        skcal.HistogramBinning().fit(column, WORDS)
+    assert utility_calibration_error(
+        WORDS, column, labels=["fraud", "ok"]
+    ) == utility_calibration_error(Y, PROBA[:, 1])
+    with pytest.raises(ValueError, match="p_fraud"):
+        utility_calibration_error(
+            WORDS, column.rename("p_fraud"), labels=["fraud", "ok"]
+        )
+
+
+def test_a_fitted_map_still_predicts_for_such_a_column():
+    fitted = skcal.HistogramBinning().fit(PROBA[:, 1], WORDS)
     with pytest.warns(UserWarning, match="p_fraud"):
-        utility_calibration_error(WORDS, pd.Series(PROBA[:, 1], name="p_fraud"))
+        proba = fitted.transform(pd.Series(PROBA[:, 1], name="p_fraud"))
+    np.testing.assert_array_equal(proba, fitted.transform(PROBA[:, 1]))
+
+
+GRADES = ["poor", "fair", "good", "best"]
+
+
+@pytest.mark.parametrize(
+    "ordered",
+    [
+        lambda y, order: pd.Categorical(y, order, ordered=True),
+        lambda y, order: pd.Series(pd.Categorical(y, order, ordered=True)),
+        lambda y, order: pl.Series(y, dtype=pl.Enum(order)),
+    ],
+    ids=["categorical", "series", "enum"],
+)
+def test_ordered_labels_that_are_not_sorted_need_their_columns_named(ordered):
+    # Too few rows for the scores to show the order.
+    codes, proba = np.arange(8) % 4, PROBA4[:8]
+    y, expected = np.array(GRADES)[codes], utility_calibration_error(codes, proba)
+    with pytest.raises(ValueError, match=r"ordered as \['poor'.*classes="):
+        skcal.HistogramBinning().fit(proba, ordered(y, GRADES))
+    with pytest.raises(ValueError, match=r"ordered as.*labels="):
+        utility_calibration_error(ordered(y, GRADES), proba)
+    named = pd.DataFrame(proba, columns=GRADES)[sorted(GRADES)]
+    for labels, scores, declared in (
+        (ordered(y, GRADES), proba, GRADES),
+        (ordered(y, GRADES), named.add_prefix("p_"), None),
+        (ordered(y, sorted(GRADES)), named.to_numpy(), None),
+        (pd.Categorical(y, GRADES), named.to_numpy(), None),
+        (pl.Series(y, dtype=pl.Categorical), named.to_numpy(), None),
+    ):
+        error = utility_calibration_error(labels, scores, labels=declared)
+        assert error == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("index", [-100, -1, 255, 999])
-@pytest.mark.filterwarnings("ignore:The scores are opposed")
 def test_an_ignore_index_takes_no_column(index):
     y = np.where(Y4 == 1, index, Y4)
     fit, kept = skcal.HistogramBinning().fit, y != index
-    with pytest.warns(UserWarning, match=f"ignore_index={index}"):
+    with pytest.raises(ValueError, match=f"ignore_index={index}"):
         fit(PROBA4, y)
     with pytest.raises(ValueError, match=f"ignore_index={index}"):
         utility_calibration_error(y, PROBA4, labels=range(4))
@@ -143,9 +139,25 @@ def test_an_ignore_index_takes_no_column(index):
         ) == pytest.approx(utility_calibration_error(y[kept], PROBA4[kept]))
 
 
-@pytest.mark.parametrize("classes", [[0, 255], [-1, 1], [-1, 0], [1, 2]], ids=str)
-def test_usual_binary_labels_are_no_ignore_index(classes):
-    fitted = skcal.HistogramBinning().fit(PROBA, np.array(classes)[Y])
+@pytest.mark.parametrize(
+    "classes", [[-100, 0], [-100, 0, 1, 255], [-100, 10, 20], [-1, 0, 1]], ids=str
+)
+def test_other_marks_take_no_column_unless_they_are_declared(classes):
+    y, proba = predictions(600, len(classes))
+    y = np.array(classes)[(y + 1) % len(classes)]
+    with pytest.raises(ValueError, match=f"If {classes[0]} marks rows"):
+        utility_calibration_error(y, proba)
+    assert utility_calibration_error(y, proba, labels=np.roll(classes, -1)) > 0
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [[0, 255], [-1, 1], [-1, 0], [1, 2], [-1, 0, 1], [-2, 0, 2], [-100, 0, 100]],
+    ids=str,
+)
+def test_usual_labels_are_no_ignore_index(classes):
+    y, proba = predictions(200, len(classes))
+    fitted = skcal.HistogramBinning().fit(proba, np.array(classes)[y])
     assert fitted.classes_.tolist() == classes
 
 

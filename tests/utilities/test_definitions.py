@@ -89,8 +89,8 @@ def test_best_action_and_expected_cost():
     np.testing.assert_array_equal(best_action(PROBA, COSTS.to_numpy()), actions)
     named = best_action(PROBA[:, ::-1], COSTS, labels=NAMES[::-1])
     np.testing.assert_array_equal(named, COSTS.columns[actions])
-    with pytest.warns(UserWarning, match="not sorted"):
-        np.testing.assert_array_equal(best_action(PROBA, COSTS.iloc[::-1]), named)
+    unsorted = best_action(PROBA, COSTS.iloc[::-1], labels=NAMES)
+    np.testing.assert_array_equal(unsorted, named)
     cost = expected_cost(NAMES[Y], PROBA, costs=COSTS.iloc[::-1])
     assert cost == pytest.approx(COSTS.to_numpy()[Y, actions].mean())
 

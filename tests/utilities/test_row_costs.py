@@ -220,19 +220,36 @@ def test_labels_as_a_column_are_refused(text, labels):
         best_action([0.1, 0.6], read(text))
 
 
-def test_doubtful_tables_get_a_warning():
+def test_doubtful_tables_are_refused():
     score = [0.1, 0.6]
     costs = pd.DataFrame({"check": [10, 10], "pass": [80, 0]}, ["fraud", "ok"])
-    with pytest.warns(UserWarning, match="'churn'.*index"):
+    with pytest.raises(ValueError, match=r"'churn'.*index"):
         best_action(score, read("churn,none,offer 0,0,100 1,0,-400"))
-    with pytest.warns(UserWarning, match="not sorted.*labels="):
+    with pytest.raises(ValueError, match=r"not sorted.*labels="):
         best_action(score, costs.iloc[::-1])
-    with pytest.warns(UserWarning, match="transposed"):
+    with pytest.raises(ValueError, match="transposed"):
         best_action(score, costs.T)
-    with pytest.warns(UserWarning, match="transposed"):
+    with pytest.raises(ValueError, match="transposed"):
         expected_cost(costs.index, score, costs=costs.T.reset_index(drop=True))
     with pytest.raises(ValueError, match="transposed"):
         best_action(score, pd.DataFrame([[0, 8], [1, 0]]).rename_axis("predicted"))
+    by_column = costs.T.reset_index(drop=True)
+    for table in by_column.add_prefix("actual_"), by_column.rename(columns=str.title):
+        with pytest.raises(ValueError, match=r"transposed.*index="):
+            expected_cost(costs.index, score, costs=table)
+    with pytest.raises(ValueError, match="transposed"):
+        best_action(score, pd.DataFrame([[0, 8], [1, 0]]).rename_axis(columns="true"))
+
+
+def test_each_mend_settles_a_doubtful_table():
+    costs = pd.DataFrame({"ok": [0, 80], "fraud": [10, 10]}, ["ok", "fraud"])
+    for scores, labels in (
+        ([0.01, 0.6], ["ok", "fraud"]),
+        (pd.Series([0.99, 0.4], name="p_ok"), None),
+    ):
+        assert best_action(scores, costs, labels=labels).tolist() == ["ok", "fraud"]
+    offers = read("none,offer,call 0,5,100 1,5,-400").rename_axis("class")
+    assert best_action([0.1, 0.6], offers).tolist() == ["none", "call"]
 
 
 @pytest.mark.filterwarnings("error")

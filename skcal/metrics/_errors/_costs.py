@@ -7,8 +7,8 @@ import pandas as pd
 
 from ..._arrays import Array
 from ..._estimator import check_predictions, resolve_classes
-from ..._inputs import Sample, check_classes, check_features, check_scores, column_names
-from ..._misreads import check_column_names, check_unlabelled_order
+from ..._inputs import Sample, check_classes, check_features, check_scores
+from ..._misreads import check_column_names, check_unlabelled_order, names_its_classes
 from ...utilities import Decision
 from ...utilities._tables import cheapest_action
 from ...utilities._units import read_units
@@ -34,8 +34,8 @@ def best_action(
         costs that vary by row.
     labels : array-like, default=None
         The label of each column of ``y_proba``, needed only to align a DataFrame.
-        By default its index is taken in sorted order, as ``classes_`` is, with a
-        warning if that is not the index's own order. Pass ``model.classes_`` to have
+        Without it, the index must be sorted, as ``classes_`` is, or the columns of
+        ``y_proba`` must be named after their classes. Pass ``model.classes_`` to have
         a transposed square table refused.
     features : array-like or DataFrame, default=None
         The rows' own columns, for costs that vary by row.
@@ -70,10 +70,9 @@ def best_action(
             index, scores.n_classes, labels, scores=y_proba, argument="labels"
         )
     elif labels is not None and len(labels) == scores.n_classes:
-        check_column_names(y_proba, np.asarray(labels), "labels")
+        check_column_names(y_proba, np.asarray(labels), "labels", origin="declared")
     matrix, rates, names = decision._tables(classes)
-    named = column_names(y_proba, of_series=True)
-    if frame is not None and labels is None and named[-1:] != [str(classes[-1])]:
+    if frame is not None and labels is None and not names_its_classes(y_proba, classes):
         check_unlabelled_order(frame, varies=bool(rates))
     units = read_units(features, tuple(rates)) if rates else np.empty((len(scores), 0))
     actions = [
