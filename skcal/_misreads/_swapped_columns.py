@@ -1,4 +1,4 @@
-"""Columns of scores that are in another order than their classes.
+"""Columns of scores that are in another order than their classes, or negated.
 
 An assignment proposes the column that each class follows. The rows of the classes that
 it moves then test that reading against the given one, by ranks within columns, so that
@@ -6,9 +6,11 @@ no offset or scale of the scores matters.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.special import betaln
 
 from .._arrays import Array, Scores
 from .._inputs import Sample, listed
@@ -40,6 +42,14 @@ LEAST_EXPLAINED_BY_ABSENT = 0.3
 MOST_GIVEN = 0.25
 
 
+class _Reading(NamedTuple):
+    """Some classes, the column that each would follow, and in which direction."""
+
+    labels: Array
+    columns: Array
+    sign: int = 1
+
+
 def check_column_order(sample: Sample, argument: str, weight_type: str) -> None:
     """Refuse scores whose labels clearly follow the columns in another order."""
     counts = class_counts(sample)
@@ -63,34 +73,49 @@ def check_column_order(sample: Sample, argument: str, weight_type: str) -> None:
     lift, is_own = _lift(logits[:, columns], shares), labels[:, None] == columns
     assigned = linear_sum_assignment(lift + 1e-6 * is_own, maximize=True)
     followed = columns[assigned[1]]
-    # Well over twice the log likelihood ratio, if there is any, and far cheaper.
-    promise = np.square(lift[assigned] - lift[is_own])
-    promise *= np.maximum(totals[labels], np.bincount(y)[labels])
+    n_rows = np.maximum(totals[labels], np.bincount(y)[labels])
+    as_given, as_assigned = lift[is_own], lift[assigned]
 
-    for moved in _moves(labels, followed):
-        own, other = labels[moved], followed[moved]
-        # Each class had every column to choose from.
-        needed = SURE + len(own) * np.log(sample.n_classes)
-        if promise[moved].sum() < 1.5 * needed:
-            continue
+    def refuse_if_clear(reading: _Reading, promise: float, choices: float) -> None:
+        # A promise is over twice the log likelihood ratio, and far cheaper.
+        if promise < 1.5 * (SURE + choices):
+            return
         wanted = np.zeros(sample.n_classes)
-        wanted[own] = max(per_class, SUSPECT_ROWS / 2 / len(own))
+        wanted[reading.labels] = max(per_class, SUSPECT_ROWS / 2 / len(reading.labels))
         rows = some_of_each_class(sample, wanted)
-        if _follows(sample, rows, own, other, needed, weight_type):
-            raise _misordered(sample.classes, own, other, argument)
+        if _is_clear(reading, sample, rows, SURE + choices, weight_type):
+            raise _opposed(reading, sample.classes, argument)
+
+    # Each reading comes with the logarithm of the number that it was chosen from.
+    readings = [
+        (
+            _Reading(labels[moved], followed[moved]),
+            n_rows[moved] @ np.square(as_assigned - as_given)[moved],
+            moved.sum() * np.log(sample.n_classes),
+        )
+        for moved in _moves(labels, followed)
+    ]
+    if len(labels) > 2 and (fall := -n_rows @ as_given) > 0:
+        n_left = np.count_nonzero(counts) - len(labels)
+        subsets = -betaln(n_left + 1, len(labels) + 1)
+        negated = _Reading(labels, labels, -1), 4 * fall**2 / n_rows.sum(), subsets
+        # Either fault looks a little like the other, so the likelier comes first.
+        readings.insert(0 if fall > n_rows @ as_assigned else len(readings), negated)
+    for each in readings:
+        refuse_if_clear(*each)
 
 
-def _follows(
-    sample: Sample, rows: Array, own: Array, other: Array, needed: float, reading: str
+def _is_clear(
+    reading: _Reading, sample: Sample, rows: Array, needed: float, weight_type: str
 ) -> bool:
-    """Tell whether the classes ``own`` follow the columns ``other``, and not theirs."""
-    probe, weight = sample.take(rows), evidence_weights(sample, rows, reading)
-    drawn = np.isin(own, probe.y)
+    """Tell whether these rows follow a reading, and hardly the given one."""
+    probe, weight = sample.take(rows), evidence_weights(sample, rows, weight_type)
+    drawn = np.isin(reading.labels, probe.y)
     if drawn.sum() < 2:
         return False
-    own, other = own[drawn], other[drawn]
+    own, other = reading.labels[drawn], reading.columns[drawn]
     logits, y = _finite_logits(probe.scores), np.searchsorted(own, probe.y)
-    scores = margins(logits[:, other], weight)
+    scores = margins(reading.sign * logits[:, other], weight)
     gain = log_likelihood_ratio(scores, y, weight)
     absent = (class_counts(sample)[other] == 0).mean()
     least = max(LEAST_EXPLAINED, LEAST_EXPLAINED_BY_ABSENT * absent)
@@ -149,7 +174,7 @@ def _lift(logits: Array, shares: Array) -> Array:
     means = shares @ values
     values -= means.mean(axis=0)
     spread = np.sqrt(shares.mean(axis=0) @ np.square(values))
-    return (means - means.mean(axis=0)) / (spread + 1e-9 * spread.max() + 1e-300)
+    return (means - means.mean(axis=0)) / (spread + 1e-12 * abs(means).max() + 1e-100)
 
 
 def _moves(labels: Array, followed: Array) -> Iterator[Array]:
@@ -167,12 +192,18 @@ def _moves(labels: Array, followed: Array) -> Iterator[Array]:
             yield np.isin(labels, cycle)
 
 
-def _misordered(classes: Array, own: Array, other: Array, argument: str) -> ValueError:
+def _opposed(reading: _Reading, classes: Array, argument: str) -> ValueError:
+    own, other, sign = reading
     if len(classes) == 2:
         problem = (
             f"those read as {listed(classes[1:])} are higher where the label is "
             f"{listed(classes[:1])}. A single column is the second class of "
             f"{listed(classes)}. Reverse the scores, or pass"
+        )
+    elif sign < 0:
+        problem = (
+            "each column is lowest where the label is the class as which it is read, "
+            f"in the order {listed(classes)}. Negate distances or losses, or pass"
         )
     else:
         problem = (

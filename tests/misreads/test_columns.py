@@ -65,6 +65,19 @@ def test_numbered_names_are_not_read_alphabetically(n_rows, n_classes):
     assert read(names[y], logits[:, names.argsort()]) == 1
 
 
+@pytest.mark.parametrize("n_classes", [3, 10, 200])
+def test_distances_are_not_read_as_logits(n_classes):
+    y, logits = network(600, n_classes)
+    with pytest.raises(ValueError, match=r"opposed.*Negate.*labels="):
+        read(y, 20 - logits)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 40])
+def test_constant_scores_pass(n_classes):
+    y = np.arange(700) % (n_classes + 1) % n_classes
+    assert read(y, np.tile(np.arange(n_classes) / 7, (700, 1))) == 1
+
+
 def test_one_swap_among_many_classes_is_named():
     y, logits = network(3000, 60)
     logits[:, [7, 31]] = logits[:, [31, 7]]
