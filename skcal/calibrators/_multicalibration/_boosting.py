@@ -1,5 +1,6 @@
 """Boosted corrections to logits, by LightGBM. A model is LightGBM's own text."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, singledispatch
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -85,13 +86,17 @@ def boost(
             categorical_feature=categorical.tolist(),
         )
 
-    booster = lightgbm.train(
-        settings,
-        dataset(seen, train, train_weight),
-        MAX_ROUNDS,
-        valid_sets=[dataset(held_out, test, test_weight)],
-        callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
-    )
+    # LightGBM keeps the last verbosity for the rest of a thread's life, and cannot be
+    # asked for it. In the caller's thread, this fit would silence the caller's models.
+    with ThreadPoolExecutor(1) as thread:
+        booster = thread.submit(
+            lightgbm.train,
+            settings,
+            dataset(seen, train, train_weight),
+            MAX_ROUNDS,
+            valid_sets=[dataset(held_out, test, test_weight)],
+            callbacks=[lightgbm.early_stopping(PATIENCE, verbose=False)],
+        ).result()
     # A split's gain is twice the loss that a full step would save.
     gains = booster.feature_importance("gain") * LEARNING_RATE * (1 - LEARNING_RATE / 2)
     return Boosted(booster.model_to_string(), _margins(booster, held_out), gains)
