@@ -5,9 +5,11 @@ from ._descent import Coordinates, descend, whiten
 from ._linear_designs import BiasOnly, Diagonal, Full
 from ._log_features import LogFeatures, fit_log_features
 from ._mixture import likeliest_mixture
+from ._newton import newton
 from ._ramps import Ramps, place_knots
 from ._score_keys import loss_keys, score_keys
 from ._shared_scale import Affine, TemperatureProblem, fit_affine, lowest_logit
+from ._smoothed_temperature import fit_smoothed_temperature
 from ._softmax_problem import SoftmaxProblem
 from ._temperature_search import fit_temperature
 from ._totals import match_totals
@@ -29,11 +31,13 @@ __all__ = [
     "estimate_shares",
     "fit_affine",
     "fit_log_features",
+    "fit_smoothed_temperature",
     "fit_temperature",
     "likeliest_mixture",
     "loss_keys",
     "lowest_logit",
     "match_totals",
+    "newton",
     "place_knots",
     "score_keys",
     "unsaturated",

@@ -75,7 +75,7 @@ def _shrunk(sample: Sample, plain: LogFeatures) -> LogFeatures:
     free = LogFeatures(*affine[:4])
     gain = _summed_loss(sample, plain) - _summed_loss(sample, free)
     luck = (sample.n_classes - 1) / 2
-    if gain <= luck or affine.bound == "separable":
+    if gain <= luck:
         return plain
     if free.floor > -np.inf:
         return free

@@ -1,4 +1,4 @@
-"""Newton's method for a softmax regression with a few dozen parameters at most.
+"""Newton's method for a softmax regression with a hundred parameters at most.
 
 There SciPy's optimisers spend more time on their own bookkeeping than on the loss.
 """

@@ -9,7 +9,7 @@ import numpy as np
 from .._arrays import Array, Scores, softmax_inplace
 from .._inputs import Sample
 from ..losses import LOG_LOSS
-from ._softmax_problem import NEWTON_PARAMETERS, Design, SoftmaxProblem
+from ._softmax_problem import Design, SoftmaxProblem
 from ._temperature_search import FLATTEST, IMPOSSIBLE, fit_temperature, typical_gap
 from ._totals import missed_and_wasted
 
@@ -17,6 +17,10 @@ from ._totals import missed_and_wasted
 BELOW_LOWEST = 1.25
 # Smoothing shifts the totals, so it must gain this many nats to be preferred to that.
 SMOOTHING_MARGIN = 2.0
+# More biases than this are given a rough start.
+MANY_BIASES = 40
+# Rows whose logits vary less than this are all alike, and leave the scale open.
+LEAST_VARIANCE = 1e-8
 
 # The logits with 0 for impossible classes, and where those are, if there are any.
 Features = tuple[Array, Array | None]
@@ -44,11 +48,6 @@ class SharedScale(Design):
         self.present = np.bincount(sample.y, minlength=sample.n_classes) > 0
         self.ridge = np.zeros((1, 1))
         self.bias_ridge = ~self.present / sample.size if biased else None
-
-    def hold(self, ridge: float) -> None:
-        """Penalise every parameter, for a sample on which they would diverge."""
-        self.ridge = np.full((1, 1), ridge)
-        self.bias_ridge = np.full(len(self.present), ridge)
 
     def features(self, block: Scores, dtype: type[np.floating]) -> Features:
         logits, impossible = block.log_scores(dtype=dtype), None
@@ -118,14 +117,27 @@ class TemperatureProblem(SoftmaxProblem):
         parameters = super().fit()
         if not self.is_separated(parameters):
             return parameters
-        self.design.hold(1 / self.sample.size)
+        # A normal prior on the standardised scale bounds it, and so the biases. It
+        # widens with the rows, since many are seldom separable by chance.
+        size = self.sample.size
+        self.design.ridge += self._variance() / (2 * size * np.log1p(size) ** 2)
         self.bound = "separable"
         return super().fit()
+
+    def _variance(self) -> float:
+        """Return the variance of a difference of two logits, which no bias changes."""
+        share = self.sample.weight / self.sample.size
+        mean, square = np.zeros((2, self.sample.n_classes))
+        for rows, (logits, _) in self._blocks():
+            centred = logits - logits.mean(axis=1, keepdims=True, dtype=np.float64)
+            mean += share[rows] @ centred
+            square += share[rows] @ centred**2
+        return max(2 * (square - mean**2).sum() / (len(mean) - 1), LEAST_VARIANCE)
 
     def _start(self, weight: Array) -> Array:
         """Match the classes' totals roughly: L-BFGS-B is slow on far, rare classes."""
         parameters = super()._start(weight)
-        if self.n_bias > NEWTON_PARAMETERS:
+        if self.n_bias > MANY_BIASES:
             sample = replace(self.sample, weight=weight)
             prior = np.where(self.design.present, 0.02, 2)
             for _ in range(2):

@@ -27,7 +27,7 @@ MAX_ITERATIONS = 2000
 # Near a bound L-BFGS-B can stall on stale curvature, which a fresh start clears.
 MAX_STARTS = 4
 # Newton's method holds a slope for every entry and parameter.
-NEWTON_PARAMETERS = 40
+NEWTON_PARAMETERS = 100
 NEWTON_SLOPES = 2**19
 NEWTON_STEPS = 50
 

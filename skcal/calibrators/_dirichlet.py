@@ -23,6 +23,7 @@ class DirichletCalibration(LinearMap):
     alpha : float, default=1.0
         The strength of the penalty. 0 also skips the temperature and the smoothing,
         and gives multinomial logistic regression on ``log(max(p, 1e-30))``.
+        Separable rows leave that no optimum, and get a strength of 1.
     alpha_off_diagonal : float, default=1.0
         A further factor on the penalty off the diagonal.
     input_type, classes, weight_type

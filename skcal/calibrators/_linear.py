@@ -25,16 +25,20 @@ class LinearMap(BaseCalibrator):
     def _fit(self, sample: Sample) -> None:
         problem = self._weighted_problem(sample)
         parameters = problem.fit()
-        self.n_iter_ = problem.n_iter
         if not self.alpha and problem.is_separated(parameters):
+            problem = self._problem(sample, alpha=1.0)
+            problem.fit()
             warn(
                 "The calibration rows are perfectly separable, so the unpenalised map "
-                "has no optimum and is overconfident. Use alpha > 0.",
+                "has no optimum, and alpha=1 was used. Calibrate on more rows.",
                 ConvergenceWarning,
             )
+        self.n_iter_ = problem.n_iter
 
     def _weighted_problem(self, sample: Sample) -> SoftmaxProblem:
-        alpha = check_number("alpha", self.alpha, at_least=0)
+        return self._problem(sample, check_number("alpha", self.alpha, at_least=0))
+
+    def _problem(self, sample: Sample, alpha: float) -> SoftmaxProblem:
         x, offset = fit_log_features(sample) if alpha else (LogFeatures(), 0.0)
         design = self._design(sample, x, alpha * sample.n_classes / sample.size)
         design.bias_start = offset

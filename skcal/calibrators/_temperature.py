@@ -8,7 +8,13 @@ from sklearn.exceptions import ConvergenceWarning
 from .._arrays import BLOCK_ENTRIES, Tensor
 from .._estimator import Block
 from .._inputs import Sample, check_flag, warn
-from .._softmax import Affine, TemperatureProblem, fit_affine, fit_temperature
+from .._softmax import (
+    Affine,
+    TemperatureProblem,
+    fit_affine,
+    fit_smoothed_temperature,
+    fit_temperature,
+)
 from ._base import BaseCalibrator
 
 BOUND_WARNINGS = {
@@ -18,9 +24,10 @@ BOUND_WARNINGS = {
         "model did not train on."
     ),
     "flat": (
-        "The temperature reached its upper bound, which erases the scores: they are "
-        "unrelated or opposed to the labels. Check that the columns are in the order "
-        "of the classes."
+        "The temperature reached its upper bound, so every row gets the same "
+        "probabilities: the scores are unrelated or opposed to the labels, or far too "
+        "high for a class. Check that the columns are in the order of the classes. "
+        "fit_intercept=True removes a bias."
     ),
 }
 
@@ -47,7 +54,8 @@ class TemperatureScaling(BaseCalibrator):
         Zeros unless ``fit_intercept`` is set.
     smoothing_ : float
         The share of the uniform distribution in the output. It is 0 unless the
-        calibration scores hold exact zeros, which no temperature can lift.
+        calibration scores hold exact zeros, which no temperature can lift. Where those
+        often come true, it is fitted together with the temperature.
     floor_ : float
         Logits further below their row's largest are first raised to this. It is
         ``-inf`` unless there is an intercept and zeros often come true, as a tree's do.
@@ -90,7 +98,7 @@ class TemperatureScaling(BaseCalibrator):
         if check_flag("fit_intercept", self.fit_intercept):
             self._keep(fit_affine(sample))
         else:
-            value, smoothing, bound, _ = fit_temperature(sample)
+            value, smoothing, bound, _ = fit_smoothed_temperature(sample)
             zeros = np.zeros(sample.n_classes)
             self._keep(Affine(value, smoothing, zeros, -np.inf, bound))
 

@@ -21,7 +21,8 @@ class VectorScaling(LinearMap):
     ----------
     alpha : float, default=1.0
         The strength of the penalty. 0 also skips the temperature and the smoothing,
-        and gives the classical map on ``log(max(p, 1e-30))``.
+        and gives the classical map on ``log(max(p, 1e-30))``. Separable rows leave
+        that no optimum, and get a strength of 1.
     input_type, classes, weight_type
         How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
