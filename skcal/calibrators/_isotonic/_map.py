@@ -11,7 +11,8 @@ from ..._estimator import Block
 from ..._inputs import Sample, check_flag
 from ..._softmax import unsaturated
 from .._base import BaseCalibrator
-from ._curve import SMALLEST, isotonic_curve
+from ._steps import SMALLEST, step_curve
+from ._strict import strict_curve
 
 
 class IsotonicCalibration(BaseCalibrator):
@@ -25,10 +26,10 @@ class IsotonicCalibration(BaseCalibrator):
     per_class : bool, default=True
         Whether each class has its own one-vs-rest curve. One shared curve needs far
         fewer rows, and never reverses the order of the classes in a row.
-    strict : bool, default=False
-        Whether to join the centres of the steps instead of following the steps. The
-        curve then increases strictly and makes no ties, so a binary problem keeps its
-        ROC AUC.
+    strict : bool, default=True
+        Whether the curve increases strictly, so that a binary problem keeps its ranking
+        and its ROC AUC. It then joins the middles of the steps, but keeps a jump as
+        sharp as the rows show it. False follows the steps, as scikit-learn does.
     input_type, classes, weight_type
         How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
@@ -54,7 +55,7 @@ class IsotonicCalibration(BaseCalibrator):
     --------
     >>> from skcal import IsotonicCalibration
     >>> scores, y = [0.1, 0.2, 0.3, 0.4] * 100, [0, 1, 0, 1] * 100
-    >>> IsotonicCalibration().fit(scores, y).transform([0.2, 0.3]).round(2)
+    >>> IsotonicCalibration().fit(scores, y).transform([0.2, 0.3]).round(1)
     array([[0.5, 0.5],
            [0.5, 0.5]])
     """
@@ -63,7 +64,7 @@ class IsotonicCalibration(BaseCalibrator):
         self,
         *,
         per_class: bool = True,
-        strict: bool = False,
+        strict: bool = True,
         input_type: str = "proba",
         classes: Any = None,
         weight_type: str = "auto",
@@ -88,15 +89,14 @@ class IsotonicCalibration(BaseCalibrator):
             for rows in scores.blocks(2**20):
                 yield proba[rows].ravel(), np.repeat(weight[rows], sample.n_classes)
 
+        curve = strict_curve if strict else step_curve
         if per_class:
             self.curves_ = [
-                isotonic_curve(
-                    hit_scores[y == c], weight[y == c], partial(column, c), strict
-                )
+                curve(hit_scores[y == c], weight[y == c], partial(column, c))
                 for c in range(sample.n_classes)
             ]
         else:
-            self.curves_ = [isotonic_curve(hit_scores, weight, every_entry, strict)]
+            self.curves_ = [curve(hit_scores, weight, every_entry)]
         self._size, self._strict = sample.size, strict
         # The rows' worth of the scores themselves that keeps a strict curve rising.
         self._own_rows = 0.01
