@@ -1,5 +1,6 @@
 """The regression that the scaling maps share."""
 
+from ._binned_ramps import fit_binned_ramps
 from ._class_shares import estimate_shares
 from ._descent import Coordinates, descend, whiten
 from ._linear_designs import BiasOnly, Diagonal, Full
@@ -30,6 +31,7 @@ __all__ = [
     "descend",
     "estimate_shares",
     "fit_affine",
+    "fit_binned_ramps",
     "fit_log_features",
     "fit_smoothed_temperature",
     "fit_temperature",

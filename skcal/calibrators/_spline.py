@@ -1,5 +1,7 @@
 """Spline scaling: a monotone curve on log-probabilities."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,8 +9,24 @@ import numpy as np
 from .._arrays import Array, Tensor
 from .._estimator import Block
 from .._inputs import Sample, check_flag, check_integer, check_number
-from .._softmax import Ramps, SoftmaxProblem, fit_log_features, place_knots
+from .._softmax import (
+    Ramps,
+    SoftmaxProblem,
+    fit_binned_ramps,
+    fit_log_features,
+    place_knots,
+)
 from ._base import BaseCalibrator
+from ._temperature import TemperatureScaling
+from ._training_loss import training_loss
+
+# Above this many classes, a shared curve is fitted to a histogram of each row.
+MANY_CLASSES = 200
+# On more entries than this too, a spline must first prove itself on a part of the rows.
+CHEAP_ENTRIES = 2**22
+PILOT_ENTRIES, PILOT_ROWS = 2**20, 200
+# There it must gain the nats that luck gives it, and this share of the loss.
+LUCKY_GAIN, LEAST_GAIN = 4.0, 0.003
 
 
 class SplineScaling(BaseCalibrator):
@@ -74,11 +92,22 @@ class SplineScaling(BaseCalibrator):
         self.alpha = alpha
 
     def _fit(self, sample: Sample) -> None:
-        problem = self._weighted_problem(sample)
+        design, store = self._design(sample)
+        if sample.n_classes > MANY_CLASSES and not self.per_class:
+            coef, self.n_iter_, solved = fit_binned_ramps(design, sample)
+            if solved:
+                store(coef, np.empty(0))
+                return
+        problem = SoftmaxProblem(design, sample, store)
         problem.fit()
         self.n_iter_ = problem.n_iter
 
     def _weighted_problem(self, sample: Sample) -> SoftmaxProblem:
+        design, store = self._design(sample)
+        return SoftmaxProblem(design, sample, store)
+
+    def _design(self, sample: Sample) -> tuple[Ramps, Callable[[Array, Array], None]]:
+        """Return the design, and what keeps its coefficients and biases in the map."""
         n_segments = check_integer("n_segments", self.n_segments, at_least=1)
         n_curves = sample.n_classes if check_flag("per_class", self.per_class) else 1
         strength = check_number("alpha", self.alpha, above=0) / sample.size
@@ -92,7 +121,7 @@ class SplineScaling(BaseCalibrator):
 
         design = Ramps(log_features, knots, n_curves, strength)
         design.bias_start = offset
-        return SoftmaxProblem(design, sample, store)
+        return design, store
 
     def _apply(self, block: Block, features: Any) -> Tensor:
         start = self.temperature_, self.smoothing_, self.offset_, self.floor_
@@ -104,3 +133,16 @@ class SplineScaling(BaseCalibrator):
         if len(bends) > 1:
             logits += xp.constant(self.intercept_ - bends.dot(knots))
         return xp.softmax(logits)
+
+
+def affords_spline(sample: Sample) -> bool:
+    """Tell whether a default should try a spline: if it is cheap, or plainly gains."""
+    n_classes = sample.n_classes
+    if n_classes <= MANY_CLASSES or round(sample.size) * n_classes <= CHEAP_ENTRIES:
+        return True
+    n_rows = max(PILOT_ENTRIES // n_classes, PILOT_ROWS)
+    pilot = sample.take(slice(None, None, math.ceil(len(sample) / n_rows)))
+    straight, bent = (
+        training_loss(each, pilot) for each in (TemperatureScaling(), SplineScaling())
+    )
+    return straight - bent > LUCKY_GAIN + LEAST_GAIN * straight
