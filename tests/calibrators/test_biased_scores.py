@@ -28,7 +28,11 @@ WITH_INTERCEPT = [
     SplineScaling(per_class=True),
     StackedCalibration(cv=2),
 ]
-BY_ORDER = [IsotonicCalibration(), IsotonicCalibration(strict=True), HistogramBinning()]
+BY_ORDER = [
+    IsotonicCalibration(),
+    IsotonicCalibration(strict=False),
+    HistogramBinning(),
+]
 ALL = [*WITH_INTERCEPT, *BY_ORDER, StackedCalibration(cv=2, monotone=True)]
 
 

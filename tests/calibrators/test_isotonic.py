@@ -25,7 +25,9 @@ def test_equals_scikit_learn_on_every_entry(per_class, tied):
         curve.fit(proba.ravel(), hit.ravel(), weight.repeat(4))
         columns = [curve.predict(column) for column in new.T]
     expected = np.column_stack(columns) + 1 / (4 * weight.sum())
-    curves = IsotonicCalibration(per_class=per_class, weight_type="counts")
+    curves = IsotonicCalibration(
+        per_class=per_class, strict=False, weight_type="counts"
+    )
     ours = curves.fit(proba, y, weight).transform(new)
     np.testing.assert_allclose(
         ours, expected / expected.sum(1, keepdims=True), atol=1e-6
@@ -35,9 +37,14 @@ def test_equals_scikit_learn_on_every_entry(per_class, tied):
 def test_the_strict_curve_keeps_auc():
     y, proba = predictions(400, 2)
     new_y, new = predictions(400, 2, seed=1)
-    strict = IsotonicCalibration(strict=True).fit(proba, y).transform(new)[:, 1]
+    strict = IsotonicCalibration().fit(proba, y).transform(new)[:, 1]
     np.testing.assert_array_equal(strict.argsort(), new[:, 1].argsort())
     assert roc_auc_score(new_y, strict) == roc_auc_score(new_y, new[:, 1])
     assert (
-        len(np.unique(IsotonicCalibration().fit(proba, y).transform(new)[:, 1])) < 100
+        len(
+            np.unique(
+                IsotonicCalibration(strict=False).fit(proba, y).transform(new)[:, 1]
+            )
+        )
+        < 100
     )

@@ -171,7 +171,7 @@ def test_a_monotone_stack_keeps_the_top_class_where_the_default_does_not():
     "member",
     [
         Reversed(),
-        IsotonicCalibration(per_class=False),
+        IsotonicCalibration(per_class=False, strict=False),
         TemperatureScaling(fit_intercept=True),
         ChainedCalibration([TemperatureScaling(), DirichletCalibration()]),
     ],

@@ -19,6 +19,18 @@ LUCKY_GAIN = 4.0
 MOST_DOUBT = 0.6
 
 
+def phased_weights(
+    likelihood: Array, weight: Array, unchanged: Array, trust: Array, admission: Array
+) -> Array:
+    """Average blends, so that each candidate takes part in its share ``admission``."""
+    levels, blend = np.unique(admission), np.zeros(len(admission))
+    for level, share in zip(levels, np.diff(levels, prepend=0), strict=True):
+        at = admission >= level
+        part = blend_weights(likelihood[:, at], weight, unchanged[at], trust[at])
+        blend[at] += share * part
+    return blend
+
+
 def blend_weights(
     likelihood: Array, weight: Array, unchanged: Array, trust: Array | float = 1.0
 ) -> Array:

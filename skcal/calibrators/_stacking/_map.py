@@ -1,6 +1,6 @@
 """A convex blend of maps, weighted by out-of-fold log loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 from itertools import count
@@ -18,9 +18,11 @@ from ..._models import share_rows
 from ..._softmax import lowest_logit, score_keys
 from .._base import BaseCalibrator, check_maps
 from .._temperature import TemperatureScaling
-from ._blend import blend_weights
+from ._blend import phased_weights
 from ._candidates import (
     PASSTHROUGH,
+    Candidate,
+    admitted,
     default_candidates,
     keeps_order,
     monotone_candidates,
@@ -109,7 +111,7 @@ class StackedCalibration(BaseCalibrator):
         return check_maps("calibrators", self.calibrators, also=PASSTHROUGH)
 
     def _fit(self, sample: Sample) -> None:
-        candidates = self._candidates(sample)
+        candidates, admission = zip(*self._candidates(sample), strict=True)
         # A map of the user's may read more of a row than its score.
         pooled = condensed if self.calibrators is None else lambda rows: rows
         if sample.groups is None and isinstance(self.cv, Integral | None):
@@ -117,7 +119,7 @@ class StackedCalibration(BaseCalibrator):
         folds = self._folds(sample)
         # Candidates share work within a task, so only spare workers split them up.
         spare = effective_n_jobs(self.n_jobs) > len(folds) + 1
-        teams = [[each] for each in candidates] if spare else [candidates]
+        teams = [(each,) for each in candidates] if spare else [candidates]
         tasks = [(team, sample, *fold, pooled) for team in teams for fold in folds]
         parts = run_parallel(_held_out, tasks, self.n_jobs, self.verbose, "Folds")
         # With a single distinct row there is no fold, and the prior decides.
@@ -131,7 +133,9 @@ class StackedCalibration(BaseCalibrator):
         )
         unchanged = np.array([each == PASSTHROUGH for each in candidates])
         trusted = np.array([trust(each) for each in candidates])
-        weights = blend_weights(likelihood, weight, unchanged, trusted)
+        weights = phased_weights(
+            likelihood, weight, unchanged, trusted, np.array(admission)
+        )
 
         kept, whole = np.flatnonzero(weights), pooled(sample)
         self.calibrators_ = [_fit_candidate(candidates[k], whole) for k in kept]
@@ -139,7 +143,7 @@ class StackedCalibration(BaseCalibrator):
         if self.monotone and sample.n_classes == 2:
             self._break_ties(whole)
 
-    def _candidates(self, sample: Sample) -> list[Any]:
+    def _candidates(self, sample: Sample) -> list[Candidate]:
         monotone, given = check_flag("monotone", self.monotone), self._nested_maps()
         if self.calibrators is None:
             return (monotone_candidates if monotone else default_candidates)(sample)
@@ -150,7 +154,7 @@ class StackedCalibration(BaseCalibrator):
                     f"{sample.n_classes} classes' scores. Remove it from calibrators, "
                     "or leave calibrators=None."
                 )
-        return list(self.calibrators)
+        return admitted(self.calibrators)
 
     def _break_ties(self, sample: Sample) -> None:
         """Add a trace of a nearly straight curve: the others round their tails flat."""
@@ -194,7 +198,7 @@ def _output(fitted: Any, block: Block, features: Any, size: float) -> Tensor:
 
 @np.errstate(divide="ignore", over="ignore")
 def _held_out(
-    candidates: list[Any],
+    candidates: Sequence[Any],
     sample: Sample,
     train_weight: Array,
     test_weight: Array,
