@@ -20,21 +20,17 @@ from ...utilities._search import Finding, likely_offenders, recheck, worst_membe
 from ...utilities._standard_error import standard_error
 from ...utilities._units import read_units
 from .._base import BaseCalibrator, check_map
-from .._chain import ChainedCalibration
-from .._dirichlet import DirichletCalibration
-from .._spline import SplineScaling
-from .._vector import VectorScaling
+from ._start import default_start
 from ._updates import UPDATES, PatchedRows, top_keeping_move, two_outcomes
 
 # A calibrated model's error is about 1.6 of these standard errors, on average.
 NOISE_MULTIPLE = 1.5
+# Scores that seem calibrated get no patch unless an error is beyond this many.
+SIGNIFICANT_MULTIPLE = 4.0
 # Families up to this size are audited in full at every step.
 SMALL_FAMILY = 32
 # Above this size the patches act on float32, in fit and prediction alike.
 SINGLE_PRECISION_ENTRIES = 2**22
-# Above these sizes the default start leaves out its spline, and its full matrix.
-MAX_CURVE_ENTRIES = 2**22
-MAX_MATRIX_CLASSES = 50
 
 
 @dataclass(frozen=True)
@@ -89,7 +85,10 @@ class UtilityPatching(BaseCalibrator):
         For costs that vary by row, pass ``features`` to ``fit`` and when predicting.
     init : calibration map, "passthrough" or None, default=None
         The map to apply first. None is vector scaling, followed by a spline and, up to
-        50 classes, a Dirichlet map; above 4 million scores, vector scaling alone.
+        50 classes, a Dirichlet map; above 200 classes and 4 million scores, the spline
+        only where it plainly gains. As far as the gain of all these could be luck, they
+        are blended with a temperature and the unchanged scores. Scores that stay as
+        they are get no patch without a significant error.
     update : {"entropic", "euclidean"}, default="entropic"
         ``"entropic"`` multiplies by ``exp(step * payoffs)`` and lowers the training
         log loss at every step. ``"euclidean"`` adds ``step * payoffs``, projects onto
@@ -188,7 +187,7 @@ class UtilityPatching(BaseCalibrator):
         families = bind(self.utility, sample.classes)
         self._feature_columns = check_utility(self.utility)._feature_columns()
         few = sum(family.size for family in families) <= SMALL_FAMILY
-        proba = self._fit_start(sample)
+        proba, unchanged = self._fit_start(sample)
 
         self.patches_: list[Patch] = []
         # Between full audits of a large family, only likely offenders are checked.
@@ -206,7 +205,10 @@ class UtilityPatching(BaseCalibrator):
             member, interval = worst.locate(current)
             noise = NOISE_MULTIPLE * standard_error(worst.family, member, current)
             family_noise = max(family_noise, noise)
-            enough = family_noise if self.tol is None else self.tol
+            # A fitted start absorbs its rows' noise, which unchanged scores still show.
+            margin = 0 if self.patches_ else SIGNIFICANT_MULTIPLE / NOISE_MULTIPLE - 1
+            by_chance = family_noise * (1 + unchanged * margin)
+            enough = by_chance if self.tol is None else self.tol
             settled = worst.error <= enough + RESOLUTION * member.magnitude
             if settled or len(self.patches_) == max_iter:
                 if not suspects:
@@ -254,14 +256,19 @@ class UtilityPatching(BaseCalibrator):
         bounds = interval.low, interval.high
         return Patch(utility, bounds, step, worst.error, keeps_top)
 
-    def _fit_start(self, sample: Sample) -> Array:
-        """Fit the first map and return new probabilities for the patches to change."""
+    def _fit_start(self, sample: Sample) -> tuple[Array, float]:
+        """Fit the first map.
+
+        Return new probabilities for the patches to change, and the share in them that
+        the default start left to the unchanged scores.
+        """
         huge = len(sample) * sample.n_classes > SINGLE_PRECISION_ENTRIES
         self._single_precision = huge and self._update == "entropic"
-        self.init_ = None
-        for init in (
-            [_default_start(sample)] if self.init is None else self._nested_maps()
-        ):
+        self.init_, starts, unchanged = None, self._nested_maps(), 0.0
+        if self.init is None:
+            start, unchanged = default_start(sample)
+            starts = [start]
+        for init in starts:
             self.init_ = fit_nested(init, sample)
             sample = mapped_sample(init, sample)
         proba = sample.scores.proba()
@@ -269,7 +276,7 @@ class UtilityPatching(BaseCalibrator):
         least = proba[np.arange(len(proba)), sample.y].min()
         stuck = self._update == "entropic" and (least < 1e-15 or not proba.all())
         self._smoothing_size = sample.size if stuck else None
-        return self._working_copy(proba)
+        return self._working_copy(proba), unchanged
 
     def _working_copy(self, proba: Tensor) -> Tensor:
         if self._smoothing_size is not None:
@@ -300,19 +307,6 @@ class UtilityPatching(BaseCalibrator):
                 inside, partial(move, step=patch.step), proba, payoffs
             )
         return xp.normalised(xp.astype(proba, xp.float64, copy=False))
-
-
-def _default_start(sample: Sample) -> BaseCalibrator:
-    """Return maps that remove smooth faults, which patches would mend only roughly.
-
-    Vector scaling comes first, since a curve that all classes share misreads an offset.
-    """
-    if round(sample.size) * sample.n_classes > MAX_CURVE_ENTRIES:
-        return VectorScaling()
-    maps = [VectorScaling(), SplineScaling()]
-    if sample.n_classes <= MAX_MATRIX_CLASSES:
-        maps.append(DirichletCalibration())
-    return ChainedCalibration(maps)
 
 
 def _can_keep_top(

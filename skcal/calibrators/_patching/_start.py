@@ -1,0 +1,46 @@
+"""The default start of patching."""
+
+from ..._estimator import fit_nested
+from ..._inputs import Sample
+from .._base import BaseCalibrator
+from .._chain import ChainedCalibration
+from .._dirichlet import DirichletCalibration
+from .._spline import SplineScaling, affords_spline
+from .._temperature import TemperatureScaling
+from .._training_loss import training_loss
+from .._vector import VectorScaling
+
+MAX_MATRIX_CLASSES = 50
+# Luck gains half a nat per parameter. A nat for each, and these, are beyond it.
+DECISIVE_GAIN = 30.0
+
+
+def default_start(sample: Sample) -> tuple[BaseCalibrator, float]:
+    """Return a map that removes smooth faults, which patches would mend only roughly.
+
+    Unless its gain is plain, it is blended by held-out loss with a temperature and the
+    unchanged scores. The share of those scores in the blend is returned too.
+    """
+    # The stack has patching among its own candidates.
+    from .._stacking import PASSTHROUGH, StackedCalibration
+
+    smooth, n_parameters = _smooth_maps(sample)
+    plain = TemperatureScaling()
+    simple, flexible = (training_loss(each, sample) for each in (plain, smooth))
+    if simple - flexible > DECISIVE_GAIN + n_parameters:
+        return smooth, 0.0
+    start = StackedCalibration(calibrators=[PASSTHROUGH, plain, smooth])
+    fitted = fit_nested(start, sample)
+    return start, fitted.weights_[0] * (fitted.calibrators_[0] == PASSTHROUGH)
+
+
+def _smooth_maps(sample: Sample) -> tuple[BaseCalibrator, int]:
+    """Start with vector scaling: a curve that all classes share misreads an offset."""
+    n_classes, spline = sample.n_classes, SplineScaling()
+    if not affords_spline(sample):
+        return VectorScaling(), 2 * n_classes
+    maps, n_parameters = [VectorScaling(), spline], 2 * n_classes + spline.n_segments
+    if n_classes <= MAX_MATRIX_CLASSES:
+        maps.append(DirichletCalibration())
+        n_parameters += n_classes * (n_classes - 1)
+    return ChainedCalibration(maps), n_parameters
