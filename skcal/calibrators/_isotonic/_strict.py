@@ -70,7 +70,7 @@ def _logistic(x: Array, weight: Array, hits: Array) -> Array:
     # The slope is pulled toward 1, or toward what brings wide scores to a usual spread.
     slope = 3 / max(3, np.sqrt(weight @ terms[1] ** 2 / size))
     start = np.array([logit(count[1].sum() / count.sum()), slope])
-    # The rows are the steps' misses and then their hits; the other outcome's logit moves.
+    # A row for each step's misses, then for its hits; the other outcome's logit moves.
     slopes = np.zeros((2, 2, 2 * len(x)))
     slopes[:, 1, : len(x)], slopes[:, 0, len(x) :] = terms, -terms
     base, penalty = np.einsum("i,ijk", start, slopes), np.diag([0, 0.5 / size])
