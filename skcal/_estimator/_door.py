@@ -21,7 +21,10 @@ from .._misreads import (
     check_one_model,
     check_stated_order,
 )
-from .._noise import read_for_audit
+from .._noise import needs_weight_type, read_for_audit
+
+# The weight type of a metric that has no such argument, and so must not ask for it.
+NOT_OFFERED = "not offered"
 
 
 def resolve_classes(
@@ -84,11 +87,13 @@ def check_predictions(
     sample_weight: Any = None,
     *,
     input_type: str = "proba",
-    weight_type: str = "auto",
+    weight_type: str = NOT_OFFERED,
     read_weights: Callable[[Sample, str], Sample] = read_for_audit,
     **metadata: Any,
 ) -> Sample:
     """Check the arguments that every metric takes."""
+    is_offered = weight_type != NOT_OFFERED
+    weight_type = weight_type if is_offered else "auto"
     sample = check_sample(
         check_scores(y_proba, input_type, name="y_proba"),
         y_proba,
@@ -99,4 +104,6 @@ def check_predictions(
         weight_type=weight_type,
         **metadata,
     )
+    if not is_offered and needs_weight_type(sample):
+        weight_type = "sampling"
     return read_weights(sample, weight_type)

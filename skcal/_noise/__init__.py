@@ -21,6 +21,7 @@ from ._weight_reading import (
     as_evidence,
     is_tally,
     labels_share_keys,
+    needs_weight_type,
     read_for_audit,
     read_for_fit,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "is_tally",
     "label_slots",
     "labels_share_keys",
+    "needs_weight_type",
     "padded_interval",
     "quantile_bins",
     "quantile_edges",

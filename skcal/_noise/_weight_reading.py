@@ -98,12 +98,15 @@ def is_tally(rows: Rows) -> bool:
     """
     if rows.weight.max() < 1.5 or not _are_whole(rows.weight):
         return False
-    keys = _score_keys(rows.scores) if isinstance(rows, Sample) else row_keys(rows.X)
-    score, y = pd.factorize(keys)[0], pd.factorize(rows.y)[0]
-    if not y.any():
-        _refuse_few_cells(score, rows)
+    if needs_weight_type(rows):
+        raise ValueError(
+            f"These {len(rows)} rows have large whole weights and no two labels, so "
+            "they may be a table of counts or single observations. Pass "
+            "weight_type='counts', or 'sampling' for survey weights and amounts."
+        )
+    if not (y := pd.factorize(rows.y)[0]).any():
         return False
-    key = score
+    key = score = _score_codes(rows)
     for name in None, "sensitive_features", "groups", "features":
         if name and (part := getattr(rows, name)) is not None:
             codes = pd.factorize(row_keys(part) if name == "features" else part)[0]
@@ -115,15 +118,20 @@ def is_tally(rows: Rows) -> bool:
     return _is_split_tally(rows, score, y)
 
 
-def _refuse_few_cells(score: Array, rows: Rows) -> None:
-    """Refuse a few large weights where no second label shows what they are."""
-    is_large = Observations.of(rows).typical_weight > MOST_REPEATS
-    if is_large and score.max() + 1 == len(rows) <= FEW_CELLS:
-        raise ValueError(
-            f"These {len(rows)} rows have large whole weights and no two labels, so "
-            "they may be a table of counts or single observations. Pass "
-            "weight_type='counts', or 'sampling' for survey weights and amounts."
-        )
+def needs_weight_type(rows: Rows) -> bool:
+    """Tell whether a few large weights have no second label to show what they are."""
+    return bool(
+        len(rows) <= FEW_CELLS
+        and Observations.of(rows).typical_weight > MOST_REPEATS
+        and _are_whole(rows.weight)
+        and not pd.factorize(rows.y)[0].any()
+        and _score_codes(rows).max() + 1 == len(rows)
+    )
+
+
+def _score_codes(rows: Rows) -> Array:
+    keys = _score_keys(rows.scores) if isinstance(rows, Sample) else row_keys(rows.X)
+    return pd.factorize(keys)[0]
 
 
 def _is_split_tally(rows: Rows, score: Array, y: Array) -> bool:

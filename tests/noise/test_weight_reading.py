@@ -25,7 +25,7 @@ from tests.inputs.test_inputs import (
     measure,
     run,
 )
-from tests.public import CLASSES, sites
+from tests.public import CLASSES, METRICS, sites, takes
 from tests.simulate import predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
@@ -286,6 +286,26 @@ def test_a_few_large_weights_without_an_event_need_a_weight_type():
     assert (
         metrics.audit_utility(y, proba, weight_type="sampling", **given).p_value > 0.05
     )
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in METRICS if not takes(getattr(metrics, n), "weight_type")]
+)
+def test_a_metric_without_a_weight_type_does_not_ask_for_one(name):
+    y, proba, count = np.zeros(8), np.linspace(0.01, 0.05, 8), np.arange(100, 900, 100)
+    np.testing.assert_allclose(
+        measure(name, proba, y, count, classes=[0, 1]),
+        measure(name, proba, y, count / 7, classes=[0, 1]),
+    )
+
+
+def test_a_declared_weight_type_serves_both_models_of_a_comparison():
+    y, proba, count = np.zeros(8), np.linspace(0.01, 0.05, 8), np.arange(100, 900, 100)
+    given = {"weight": count, "classes": [0, 1]}
+    with pytest.raises(ValueError, match="weight_type='counts'"):
+        measure("compare_utility_errors", proba, y, **given)
+    found = measure("compare_utility_errors", proba, y, weight_type="counts", **given)
+    assert np.isfinite(found).all()
 
 
 @pytest.mark.parametrize("routing", [False, True])
