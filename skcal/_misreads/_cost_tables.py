@@ -15,7 +15,11 @@ TRUTH = re.compile(
     re.IGNORECASE,
 )
 ACTION = re.compile(r"actions?|decisions?|(y_)?pred(icted|iction)?.*", re.IGNORECASE)
-IF_TRUE = re.compile(r"(true|actual(ly)?|observed|real|is|if)[ _.:=-]+", re.IGNORECASE)
+IF_TRUE = re.compile(
+    r"((cost|loss)[ _.-])?(true|actual(ly)?|observed|real|is|if|when)[ _.:=-]+",
+    re.IGNORECASE,
+)
+PREDICTED = re.compile(r"pred(ict|icted)?[ _.:=-]", re.IGNORECASE)
 
 
 def check_layout(name: str, table: Any, classes: Array) -> None:
@@ -27,6 +31,11 @@ def check_layout(name: str, table: Any, classes: Array) -> None:
         raise ValueError(
             f"{name} seems transposed: its index is named {index.name!r}, but the rows "
             "must be the true classes and the columns the actions. Pass its transpose."
+        )
+    if len(index) and all(PREDICTED.match(str(row)) for row in index):
+        raise ValueError(
+            f"{name} seems transposed: its index holds {listed(index.tolist())}, but "
+            "the rows must be the true classes. Pass its transpose."
         )
     across = str(getattr(table.columns, "name", None))
     if IF_TRUE.match(f"{across} ") and TRUTH.fullmatch(across):
@@ -80,10 +89,16 @@ def _check_label_column(
                 )
 
 
-def check_unlabelled_order(table: pd.DataFrame, varies: bool) -> None:
-    """Refuse a table whose index is a doubtful guide to the columns of the scores."""
-    labels = table.index.tolist()
+def check_unlabelled_order(table: Any, scores: Any, varies: bool) -> None:
+    """Refuse a frame whose rows are a doubtful guide to the columns of the scores."""
+    labels, headers = list(getattr(table, "index", ())), column_names(table)
     mend = "Pass labels=, such as model.classes_, with the label of each column."
+    if set(labels) != set(headers) == set(column_names(scores)) != {*range(len(table))}:
+        raise ValueError(
+            f"The columns of costs, {listed(headers)}, are those of y_proba, so costs "
+            "may be transposed. Its rows must be the true classes: pass its transpose, "
+            "or make it a pandas DataFrame with index= the class labels."
+        )
     if labels != sorted(labels):
         raise ValueError(
             f"The index of costs, {listed(labels)}, is not sorted, so the columns of "
@@ -91,7 +106,7 @@ def check_unlabelled_order(table: pd.DataFrame, varies: bool) -> None:
             "holds actions, transpose costs."
         )
     if not varies and table.shape[0] == table.shape[1]:
-        matrix = table.to_numpy(dtype=float)
+        matrix = np.asarray(table, dtype=float)
         if _has_dominant_action(matrix) and not _has_dominant_action(matrix.T):
             raise ValueError(
                 "One action is the cheapest whichever class is true, so costs may be "

@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from scipy.special import expit
@@ -174,7 +175,9 @@ def test_features_reach_patching_wherever_it_is_nested():
         own, other = (model.transform(score, features=f) for f in (features, larger))
         assert abs(own - other).max() > 0.01
 
-    wrapper = skcal.RecalibratedClassifier(LogisticRegression(), patching)
+    wrapper = skcal.RecalibratedClassifier(
+        LogisticRegression(), patching, ensemble=False
+    )
     wrapper.fit(features, y)
     scores = wrapper.estimator_.predict_proba(features)
     assert wrapper.calibrator_.patches_
@@ -239,6 +242,34 @@ def test_doubtful_tables_are_refused():
             expected_cost(costs.index, score, costs=table)
     with pytest.raises(ValueError, match="transposed"):
         best_action(score, pd.DataFrame([[0, 8], [1, 0]]).rename_axis(columns="true"))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_transposed_frame_without_an_index_is_refused(frame):
+    labels, score = ["fraud", "ok"], [0.1, 0.6]
+    costs = frame({"fraud": [0, 100], "ok": [20, 0]})
+    with pytest.raises(ValueError, match=r"transposed.*index="):
+        best_action(score, costs, labels=labels)
+    with pytest.raises(ValueError, match=r"those of y_proba.*transposed"):
+        best_action(frame({"fraud": [0.9], "ok": [0.1]}), costs)
+    with pytest.raises(ValueError, match=r"cheapest.*transposed"):
+        best_action(score, frame({"fraud": [100, 8], "ok": [0, 3]}))
+    costs = frame({"cost_if_fraud": [0, 100], "cost_if_ok": [20, 0]})
+    with pytest.raises(ValueError, match=r"transposed.*index="):
+        expected_cost(labels, score, costs=costs)
+    costs = frame({"block": [0, 20], "pass": [100, 0]})
+    for given in None, labels:
+        assert best_action([0.1, 0.9], costs, labels=given).tolist() == [
+            "block",
+            "pass",
+        ]
+
+
+def test_rows_named_as_predictions_are_no_classes():
+    costs = pd.DataFrame([[0, 3], [10, 0]], ["pred_bad", "pred_good"], ["bad", "good"])
+    with pytest.raises(ValueError, match=r"transposed.*pred_bad"):
+        best_action([0.1, 0.99], costs)
+    assert best_action([0.1, 0.99], costs.T).tolist() == ["pred_bad", "pred_good"]
 
 
 def test_each_mend_settles_a_doubtful_table():

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..._arrays import Array
 from ..._estimator import check_predictions, resolve_classes
-from ..._inputs import Sample, check_classes, check_features, check_scores
+from ..._inputs import Sample, check_classes, check_features, check_scores, column_names
 from ..._misreads import check_column_names, check_unlabelled_order, names_its_classes
 from ...utilities import Decision
 from ...utilities._tables import cheapest_action
@@ -70,10 +70,16 @@ def best_action(
             index, scores.n_classes, labels, scores=y_proba, argument="labels"
         )
     elif labels is not None and len(labels) == scores.n_classes:
-        check_column_names(y_proba, np.asarray(labels), "labels", origin="declared")
+        classes = check_classes(labels, scores.n_classes, "labels")
+        check_column_names(y_proba, classes, "labels", origin="declared")
     matrix, rates, names = decision._tables(classes)
-    if frame is not None and labels is None and not names_its_classes(y_proba, classes):
-        check_unlabelled_order(frame, varies=bool(rates))
+    table = decision.costs if frame is None else frame
+    if (
+        labels is None
+        and column_names(table)
+        and not names_its_classes(y_proba, classes)
+    ):
+        check_unlabelled_order(table, y_proba, varies=bool(rates))
     units = read_units(features, tuple(rates)) if rates else np.empty((len(scores), 0))
     actions = [
         cheapest_action(scores.proba(rows), matrix, rates.values(), units[rows])
