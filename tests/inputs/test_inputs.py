@@ -336,12 +336,15 @@ def test_logits_equal_their_softmax(name):
 )
 @pytest.mark.parametrize("scale", [1e4, 1e-4])
 def test_the_scale_of_logits_does_not_matter(name, scale):
-    same(run(name, scale * np.log(PROBA), Y, input_type="logits"), clean(name))
+    given = {"init": skcal.VectorScaling()} if name == "UtilityPatching" else {}
+    scaled = run(name, scale * np.log(PROBA), Y, input_type="logits", **given)
+    same(scaled, run(name, PROBA, Y, **given))
 
 
-def test_huge_logits_through_the_stack():
-    huge = run("StackedCalibration", 1e4 * np.log(PROBA), Y, input_type="logits")
-    assert log_loss(Y, huge) < 1.03 * log_loss(Y, clean("StackedCalibration"))
+@pytest.mark.parametrize("name", ["StackedCalibration", "UtilityPatching"])
+def test_huge_logits_through_a_blend_with_the_unchanged_scores(name):
+    huge = run(name, 1e4 * np.log(PROBA), Y, input_type="logits")
+    assert log_loss(Y, huge) < 1.03 * log_loss(Y, clean(name))
 
 
 def assert_distribution(proba):
@@ -389,7 +392,9 @@ def test_separable_rows_give_no_zeros(name):
 @pytest.mark.parametrize("sharpness", [-2, 1e-9])
 def test_useless_scores_are_made_no_worse(name, sharpness):
     y, proba = predictions(N, sharpness=sharpness)
-    assert log_loss(y, run(name, proba, y)) <= log_loss(y, proba) + 1e-9
+    # Opposed scores are refused unless their order is declared.
+    mapped = run(name, proba, y, classes=[0, 1, 2])
+    assert log_loss(y, mapped) <= log_loss(y, proba) + 1e-9
 
 
 @every_estimator
