@@ -70,7 +70,7 @@ def _mistakes_of_a_forest(rows: Rows, y: Array, steps: list[Any]) -> int:
     X = rows.X
     for step in steps:
         X = step.transform(X)
-    shape = getattr(X, "shape", ())
+    shape: tuple[int, ...] = getattr(X, "shape", ())
     values = as_numbers_of(rows.with_X(X))
     if len(shape) != 2 or values.shape[1] != shape[1]:
         return 0
