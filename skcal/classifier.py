@@ -372,7 +372,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
 
         check_model(self.estimator)
         if rows.y.ndim == 1:
-            refuse_doubtful_classes(y, rows.with_weight().y)
+            refuse_doubtful_classes(y, rows.with_weight())
         fit_params, split_params = self._route(rows, params)
         held_out, refit, averaged = fit_serving(
             self.estimator,

@@ -217,7 +217,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
             if isinstance(prior, dict | pd.Series) and len(prior) == n_classes:
                 named = check_labels(list(prior.keys()), "A prior's labels")
                 labels = labels if named.tolist() == list(range(n_classes)) else named
-        return resolve_classes(labels, n_classes, self.classes, scores=scores)
+        return resolve_classes(labels, n_classes, self.classes, scores=scores, y=y)
 
     def _source_prior(self) -> Array:
         given = self.source_prior

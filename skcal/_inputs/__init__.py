@@ -22,6 +22,7 @@ from ._labels import (
     counted_labels,
     default_classes,
     encode_labels,
+    ignore_index,
 )
 from ._masks import zeros_are_masks
 from ._multilabel import check_label_scores, is_multilabel
@@ -111,6 +112,7 @@ __all__ = [
     "encode_labels",
     "factorize",
     "held_warnings",
+    "ignore_index",
     "impossible_level",
     "index_rows",
     "is_multilabel",

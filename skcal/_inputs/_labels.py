@@ -92,12 +92,12 @@ def counted_labels(labels: Array, weight: Array, n_columns: int) -> Array:
     if weight.all():
         return labels
     seen = np.sort(pd.unique(labels))
-    if len(seen) > n_columns or _ignore_index(seen, n_columns) is not None:
+    if len(seen) > n_columns or ignore_index(seen, n_columns) is not None:
         return labels[weight > 0]
     return labels
 
 
-def _ignore_index(labels: Array, n_columns: int) -> int | None:
+def ignore_index(labels: Array, n_columns: int) -> int | None:
     """Return a label such as -100 or 255 beside labels that are column numbers."""
     if labels.dtype.kind not in "iuf":
         return None
@@ -112,6 +112,8 @@ def _ignore_index(labels: Array, n_columns: int) -> int | None:
         return None
     steps = np.diff(labels)
     even = (steps == (steps[0] if len(steps) > 1 else 1)).all()
+    # -1, 0, 1 is a scale, but no scale runs from -1 to 2 or further.
+    even &= labels[:4].tolist() != [-1, 0, 1, 2]
     # Masks mark their positive class with 255.
     binary = n_columns == 2 and (labels[0] == 0 or labels.tolist() == [-1, 1])
     if len(labels) == n_columns and (even or binary):
@@ -120,7 +122,7 @@ def _ignore_index(labels: Array, n_columns: int) -> int | None:
 
 
 def _advice_on_ignored(labels: Array, n_columns: int) -> str:
-    if (index := _ignore_index(labels, n_columns)) is None:
+    if (index := ignore_index(labels, n_columns)) is None:
         return ""
     return (
         f"If {index} marks rows without a label, drop them, as "

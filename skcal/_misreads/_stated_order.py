@@ -33,12 +33,14 @@ def check_stated_order(y: Any, scores: Any, classes: Array, argument: str) -> No
 def _ordered_categories(y: Any) -> list[Any]:
     if isinstance(dtype := getattr(y, "dtype", None), pd.CategoricalDtype):
         return dtype.categories.tolist() if dtype.ordered else []
+    # narwhals reads neither a plain Arrow array, nor the order of one inside pandas.
+    if getattr(getattr(dtype, "pyarrow_dtype", None), "ordered", False):
+        y = pd.array(y).__arrow_array__()
+    if getattr(getattr(y, "type", None), "ordered", False):
+        return y.to_pandas().cat.categories.tolist()
     if isinstance(y, pd.Series) or (column := as_narwhals(y)) is None:
         return []
     if isinstance(column, nw.DataFrame):
         return _ordered_categories(column[:, 0].to_native())
     # polars calls a plain categorical ordered too, by its order of appearance.
-    ordered = column.dtype == nw.Enum or (
-        not column.implementation.is_polars() and nw.is_ordered_categorical(column)
-    )
-    return column.cat.get_categories().to_list() if ordered else []
+    return column.cat.get_categories().to_list() if column.dtype == nw.Enum else []

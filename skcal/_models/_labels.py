@@ -5,46 +5,46 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._arrays import Array
-from .._inputs import UNSEEN, Rows, Table, Vocabulary, listed
+from .._inputs import UNSEEN, Rows, Table, Vocabulary, ignore_index, listed
 from ._scores import classes_of
 from ._unwrapping import unwrap
 
 # Amounts have more values than this, of which many occur once.
 MANY_CLASSES, SINGLE_SHARE = 50, 0.25
-# Class numbers start at 0 or 1, and a small sample leaves out only some of them.
-SPARSEST_NUMBERING = 1.6
+# Class numbers start near 0, and a small sample holds at least half of them.
+LATEST_START, SPARSEST_NUMBERING = 0.2, 2
 AS_CATEGORIES = "If they are classes, pass y as text or as a categorical."
 
 
-def refuse_doubtful_classes(y: Any, labels: Array) -> None:
+def refuse_doubtful_classes(y: Any, rows: Rows) -> None:
     """Refuse amounts, and an ignore index. ``y`` is the caller's own container."""
-    if labels.dtype.kind not in "iuf":
+    if (labels := rows.y).dtype.kind not in "iuf":
         return
     classes, counts = np.unique(labels, return_counts=True)
-    numbered = classes[0] in (0, 1) and classes[-1] <= SPARSEST_NUMBERING * len(classes)
-    consecutive = classes[-1] - classes[0] == len(classes) - 1
-    if (numbered and classes[-1] < 99) or consecutive or _is_categorical(y):
-        return
-    rest, marks = (
-        (classes[1:], classes[0]) if classes[0] <= -99 else (classes[:-1], classes[-1])
+    first, last, n_classes = int(classes[0]), int(classes[-1]), len(classes)
+    numbered = (
+        0 <= first <= max(1, LATEST_START * n_classes)
+        and last <= SPARSEST_NUMBERING * n_classes
     )
-    if (
-        len(rest) > 1
-        and np.array_equal(rest, np.arange(len(rest)))
-        and abs(marks) >= max(99, 2 * len(rest))
-    ):
+    if numbered or _is_categorical(y):
+        return
+    # Of two labels neither is a mark, since one class is nothing to learn.
+    if n_classes > 2 and (mark := ignore_index(classes, n_classes)) is not None:
         raise ValueError(
-            f"y holds the class numbers 0 to {len(rest) - 1}, and {marks:g}. If that "
-            f"marks rows without a label, drop them. {AS_CATEGORIES}"
+            f"y holds the class numbers {listed(classes[classes != mark])}, and "
+            f"{mark}. If that marks rows without a label, drop them. {AS_CATEGORIES}"
         )
+    consecutive = last - first == n_classes - 1
+    # X may be another model's scores, of which a few rows show only some classes.
+    width = sum(getattr(rows.whole_X, "shape", ())[1:2])
+    number_columns = first >= 0 and width / 2 < last < width
     if (
-        not numbered
-        and len(classes) > MANY_CLASSES
+        not (consecutive or number_columns)
+        and n_classes > MANY_CLASSES
         and (counts == 1).mean() >= SINGLE_SHARE
     ):
         raise ValueError(
-            f"y holds {len(classes):,} distinct numbers in {len(labels):,} rows, "
+            f"y holds {n_classes:,} distinct numbers in {len(labels):,} rows, "
             f"{(counts == 1).sum():,} of them once, and looks like amounts. Bin it, or "
             f"use a regressor. {AS_CATEGORIES}"
         )

@@ -287,9 +287,18 @@ class BaseCalibrator(ProbabilityEstimator):
                 f"A map inside {type(self).__name__} has input_type='logits', but X "
                 "holds probabilities. Set input_type on the outer map only."
             )
-        sample = check_sample(scores, X, y, sample_weight, classes=classes, **metadata)
+        reading = self._declared_weights(weight_type)
+        sample = check_sample(
+            scores,
+            X,
+            y,
+            sample_weight,
+            classes=classes,
+            weight_type=reading,
+            **metadata,
+        )
         self.classes_, self._keeps_masks = sample.classes, zeros_are_masks(sample)
-        return as_evidence(read_for_fit(sample, self._declared_weights(weight_type)))
+        return as_evidence(read_for_fit(sample, reading))
 
     def _declared_weights(self, outer: str) -> str:
         """Return the outermost ``weight_type`` that is not left to the rows."""

@@ -169,7 +169,7 @@ def compare_calibrators(
     ensemble = check_ensemble(ensemble)
     if estimator is None:
         _refuse_own_declarations(calibrators, input_type, classes)
-        held_out = _given_scores(rows, every.y, input_type, classes)
+        held_out = _given_scores(rows, y, sample_weight, groups, input_type, classes)
     elif input_type != "proba" or classes is not None:
         raise ValueError(
             "input_type and classes describe saved scores. Leave them out, or pass "
@@ -179,7 +179,7 @@ def compare_calibrators(
         held_out = HeldOutScores.of_frozen(estimator, rows, "auto")
     else:
         refuse_two_spellings("y", np.unique(rows.y))
-        refuse_doubtful_classes(y, rows.y)
+        refuse_doubtful_classes(y, rows)
         with unrouted():
             held_out = HeldOutScores.of_folds(
                 estimator,
@@ -258,10 +258,12 @@ def _refuse_own_declarations(calibrators: Any, input_type: str, classes: Any) ->
 
 
 def _given_scores(
-    rows: Rows, every_label: Array, input_type: str, classes: Any
+    rows: Rows, y: Any, sample_weight: Any, groups: Any, input_type: str, classes: Any
 ) -> HeldOutScores:
     scores = check_scores(rows.whole_X, input_type)
-    classes = check_sample(scores, rows.whole_X, every_label, classes=classes).classes
+    classes = check_sample(
+        scores, rows.whole_X, y, sample_weight, classes=classes, groups=groups
+    ).classes
     method = "decision_function" if scores.is_logits else "predict_proba"
     return HeldOutScores(
         scores.values[rows.positions], rows, np.arange(len(rows)), classes, method

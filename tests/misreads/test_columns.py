@@ -6,6 +6,7 @@ from scipy.special import logit, softmax
 
 import skcal
 from skcal.metrics import expected_cost
+from skcal.model_selection import compare_calibrators
 from skcal.monitoring import CalibrationMonitor
 from tests.inputs.test_inputs import DECLARING, run
 from tests.simulate import predictions
@@ -100,6 +101,24 @@ def test_counts_weights_and_sites_do_not_hide_it():
         fit(PROBA[:, 0], Y, np.where(Y, 0.01, 7.5))
     with pytest.raises(ValueError, match="opposed"):
         fit(PROBA[:, 0], Y, groups=np.arange(300) % 4)
+
+
+def test_declared_counts_are_evidence_for_a_map():
+    proba, y, count = [0.9, 0.8, 0.3, 0.2], [0, 0, 1, 1], [50, 60, 70, 80]
+    skcal.HistogramBinning().fit(proba, y, count)
+    with pytest.raises(ValueError, match="opposed"):
+        skcal.HistogramBinning(weight_type="counts").fit(proba, y, count)
+
+
+def test_a_comparison_of_maps_counts_its_evidence_by_group():
+    generator, site = np.random.default_rng(0), np.arange(600) // 100
+    y = site % 2
+    proba = 0.6 - 0.2 * y + generator.uniform(-0.01, 0.01, 600)
+    options = {"calibrators": [skcal.HistogramBinning()], "cv": 3}
+    with pytest.raises(ValueError, match="opposed"):
+        compare_calibrators(None, proba, y, **options)
+    with pytest.warns(UserWarning, match="groups"):
+        compare_calibrators(None, proba, y, groups=site, **options)
 
 
 def test_the_probe_is_independent_of_data_from_a_usual_seed():

@@ -5,10 +5,12 @@ import datetime as dt
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import skcal
 from skcal.metrics import group_report, utility_calibration_error
+from skcal.model_selection import compare_calibrators
 from tests.simulate import predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
@@ -95,14 +97,20 @@ def test_a_fitted_map_still_predicts_for_such_a_column():
 GRADES = ["poor", "fair", "good", "best"]
 
 
+def in_arrow(y, order):
+    return pa.array(pd.Categorical(y, order, ordered=True))
+
+
 @pytest.mark.parametrize(
     "ordered",
     [
         lambda y, order: pd.Categorical(y, order, ordered=True),
         lambda y, order: pd.Series(pd.Categorical(y, order, ordered=True)),
         lambda y, order: pl.Series(y, dtype=pl.Enum(order)),
+        in_arrow,
+        lambda y, order: in_arrow(y, order).to_pandas(types_mapper=pd.ArrowDtype),
     ],
-    ids=["categorical", "series", "enum"],
+    ids=["categorical", "series", "enum", "arrow", "arrow in pandas"],
 )
 def test_ordered_labels_that_are_not_sorted_need_their_columns_named(ordered):
     # Too few rows for the scores to show the order.
@@ -112,6 +120,10 @@ def test_ordered_labels_that_are_not_sorted_need_their_columns_named(ordered):
         skcal.HistogramBinning().fit(proba, ordered(y, GRADES))
     with pytest.raises(ValueError, match=r"ordered as.*labels="):
         utility_calibration_error(ordered(y, GRADES), proba)
+    with pytest.raises(ValueError, match=r"ordered as.*classes="):
+        compare_calibrators(None, proba, ordered(y, GRADES), cv=2)
+    with pytest.raises(ValueError, match=r"ordered as.*classes="):
+        skcal.LabelShiftCorrection().fit(proba, ordered(y, GRADES))
     named = pd.DataFrame(proba, columns=GRADES)[sorted(GRADES)]
     for labels, scores, declared in (
         (ordered(y, GRADES), proba, GRADES),
@@ -137,6 +149,11 @@ def test_an_ignore_index_takes_no_column(index):
         assert utility_calibration_error(
             labels, PROBA4, sample_weight=kept
         ) == pytest.approx(utility_calibration_error(y[kept], PROBA4[kept]))
+
+
+def test_minus_one_before_class_numbers_is_refused_whatever_the_scores():
+    with pytest.raises(ValueError, match="ignore_index=-1"):
+        utility_calibration_error(np.arange(8) % 4 - 1, PROBA4[:8])
 
 
 @pytest.mark.parametrize(

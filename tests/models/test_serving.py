@@ -250,8 +250,11 @@ def test_the_mark_for_no_label_never_becomes_a_class(model, ensemble):
         (np.exp(5 + X[:, 0]).round(), "amounts"),
         (np.where(np.arange(400) % 9, Y, -100), "-100"),
         (np.where(np.arange(400) % 9, Y, 255), "255"),
+        (np.where(np.arange(400) % 9, Y + 1, 255), "255"),
+        (np.array([-100, 0, 1, 255])[np.arange(400) % 4], "-100"),
+        (np.arange(400) % 4 - 1, "-1"),
     ],
-    ids=["prices", "-100", "255"],
+    ids=["prices", "-100", "255", "from 1", "two marks", "-1"],
 )
 def test_numbers_that_are_no_classes_are_refused(y, cause):
     for fit in (
@@ -269,9 +272,21 @@ def test_numbers_that_are_no_classes_are_refused(y, cause):
         255 * Y,
         100 * (np.arange(400) % 3),
         np.random.default_rng(0).zipf(1.3, 400) % 100,
+        np.arange(400) % 3 - 1,
+        np.r_[np.arange(340) % 10 + 2, np.linspace(12, 130, 60, dtype=int)],
     ],
-    ids=["declared", "mask", "hundreds", "long tail"],
+    ids=["declared", "mask", "hundreds", "long tail", "scale", "some absent"],
 )
 def test_numbers_that_are_classes_are_taken(y):
     model = RecalibratedClassifier(KNeighborsClassifier(), skcal.InterceptScaling())
     assert model.fit(X, y).classes_.tolist() == sorted(set(y))
+
+
+def test_a_few_labels_of_many_classes_are_taken_beside_their_scores():
+    generator = np.random.default_rng(0)
+    y = np.r_[np.arange(130) % 3, generator.choice(400, 70, replace=False)]
+    scores = generator.normal(size=(200, 400))
+    model = RecalibratedClassifier(KNeighborsClassifier(), skcal.InterceptScaling())
+    assert model.fit(scores, y).classes_.tolist() == sorted(set(y))
+    with pytest.raises(ValueError, match="amounts"):
+        model.fit(scores[:, :20], y)
