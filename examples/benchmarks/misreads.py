@@ -14,6 +14,7 @@ from timeit import repeat
 
 import numpy as np
 import pandas as pd
+from joblib import Memory
 from scipy.special import softmax
 from tasks import MODELS, load_tasks, score_table
 
@@ -39,6 +40,7 @@ def outputs(
         saved = np.load(folder / f"{task.name}.npz") if is_saved else {}
         logits = saved["logits"] if "logits" in saved else logarithm(task.proba)
         yield task.name, logits, task.y
+    score = Memory(cache, verbose=0).cache(score_table)
     for path in sorted(folder.glob("extra/*.npz")) if folder else ():
         saved = np.load(path)
         if "logits" in saved:
@@ -48,7 +50,7 @@ def outputs(
             yield path.stem, logarithm(saved["proba"]), saved["y"]
         elif "y" in saved:
             for model in MODELS:
-                proba, y = score_table(saved["X"], saved["y"], model)
+                proba, y = score(saved["X"], saved["y"], model)
                 yield f"{path.stem}/{model}", logarithm(proba), y
 
 
