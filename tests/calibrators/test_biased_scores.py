@@ -114,7 +114,7 @@ def test_platt_reads_a_forests_zeros_as_its_lowest_score():
 )
 def test_a_strict_curve_keeps_wide_margins_apart(change):
     z, y = margins(1000)
-    mapped = on_logits(BY_ORDER[1]).fit_transform(change(z), y)[:, 1]
+    mapped = on_logits(IsotonicCalibration()).fit_transform(change(z), y)[:, 1]
     assert (np.diff(mapped[z.argsort()]) > 0).all()
 
 

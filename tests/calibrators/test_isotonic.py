@@ -40,11 +40,5 @@ def test_the_strict_curve_keeps_auc():
     strict = IsotonicCalibration().fit(proba, y).transform(new)[:, 1]
     np.testing.assert_array_equal(strict.argsort(), new[:, 1].argsort())
     assert roc_auc_score(new_y, strict) == roc_auc_score(new_y, new[:, 1])
-    assert (
-        len(
-            np.unique(
-                IsotonicCalibration(strict=False).fit(proba, y).transform(new)[:, 1]
-            )
-        )
-        < 100
-    )
+    steps = IsotonicCalibration(strict=False).fit(proba, y).transform(new)[:, 1]
+    assert len(np.unique(steps)) < 100

@@ -207,6 +207,22 @@ def test_raw_text_names_the_mend():
         RecalibratedClassifier(model, quick(), cv=2).fit(texts, [0, 1] * 30)
 
 
+def test_the_users_own_lightgbm_still_warns(capsys):
+    import lightgbm
+
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(300, 2))
+    y = x[:, 0] + generator.normal(size=300) > 0
+
+    def complaints(**settings):
+        lightgbm.LGBMClassifier(n_estimators=1, num_leafs=4, **settings).fit(x, y)
+        return capsys.readouterr().out.count("Unknown parameter")
+
+    before = complaints(verbose=1)
+    quick().fit(expit(x[:, 1] + x[:, 0]), y, features=x)
+    assert complaints() == before > 0
+
+
 def test_saved_without_a_booster():
     scores, _, X, _ = task()
     saved = skops.io.dumps(fitted())

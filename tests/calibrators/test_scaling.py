@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime, minimize, minimize_scalar
 from scipy.special import entr, log_softmax, softmax
+from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
@@ -144,6 +145,7 @@ def test_gradients_pass_finite_differences(calibrator, loss):
 @pytest.mark.parametrize("sharpness", [2, -1])
 def test_newton_and_l_bfgs_reach_the_same_loss(calibrator, sharpness):
     y, proba = predictions(200, 3, sharpness)
+    calibrator = clone(calibrator).set_params(classes=[0, 1, 2])
     sample = calibrator._read_sample(proba, y, None)
     problem, loss = calibrator._weighted_problem(sample), get_loss("log")
     values = [
@@ -197,10 +199,10 @@ def test_separable_rows_warn_and_keep_probabilities_positive(calibrator):
     assert log_loss(y, mapped) <= log_loss(y, proba)
 
 
-def test_opposed_scores_warn_and_keep_the_temperature_positive():
+def test_opposed_scores_in_a_declared_order_keep_the_temperature_positive():
     y, proba = predictions(sharpness=-1)
     with pytest.warns(ConvergenceWarning, match="opposed"):
-        fitted = TemperatureScaling().fit(proba, y)
+        fitted = TemperatureScaling(classes=[0, 1, 2]).fit(proba, y)
     assert 0 < fitted.temperature_ < np.inf
     np.testing.assert_allclose(fitted.transform(proba), 1 / 3, atol=1e-4)
 

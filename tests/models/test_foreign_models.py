@@ -150,7 +150,7 @@ def test_an_ensemble_of_pairs_gives_a_margin_per_class():
 def test_a_float32_model_whose_rows_miss_one(stray):
     x = np.column_stack([X, np.zeros(150)]).astype(np.float32)
     new = np.column_stack([NEW, np.full(1000, stray)]).astype(np.float32)
-    model = wrap(GaussianNB()).fit(x, Y)
+    model = wrap(GaussianNB()).set_params(ensemble=False).fit(x, Y)
     raw = model.estimator_.predict_proba(new)
     exact = raw / raw.sum(axis=1, keepdims=True, dtype=float)
     np.testing.assert_allclose(

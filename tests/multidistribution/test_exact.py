@@ -114,7 +114,10 @@ def test_three_routes_reach_one_value(ambiguity, loss):
     group, cell, y = np.indices(counts.shape).reshape(3, -1)
     scores = np.random.default_rng(0).dirichlet(np.ones(3), 4)
     fair = MultiDistributionCalibrator(
-        HistogramBinning(strategy="distinct"), ambiguity=ambiguity, loss=loss, tol=1e-7
+        HistogramBinning(strategy="distinct", classes=[0, 1, 2]),
+        ambiguity=ambiguity,
+        loss=loss,
+        tol=1e-7,
     ).fit(scores[cell], y, counts.ravel(), sensitive_features=group)
     assert fair.worst_case_loss_ == pytest.approx(exact.entropy, abs=2e-7)
     np.testing.assert_allclose(fair.predict_proba(scores), exact.predictor, atol=1e-3)
