@@ -10,7 +10,13 @@ from scipy.special import expit
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.datasets import load_digits
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifierCV
 from sklearn.model_selection import (
@@ -191,6 +197,14 @@ MEMORISERS = {
     "boosting": LGBMClassifier(
         n_estimators=60, min_child_samples=5, verbose=-1, n_jobs=1
     ),
+    "few trees": RandomForestClassifier(10, random_state=0),
+    "vote": VotingClassifier(
+        [
+            ("forest", make_pipeline(StandardScaler(), FOREST)),
+            ("tree", DecisionTreeClassifier()),
+        ],
+        voting="soft",
+    ),
 }
 
 
@@ -201,6 +215,51 @@ def test_a_frozen_model_is_refused_the_rows_that_it_memorised(model):
         with pytest.raises(ValueError, match="trained on them"):
             fit(X, Y)
     assert wrap(frozen).fit(NEW, NEW_Y).score(NEW, NEW_Y) > 0.6
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        XGBClassifier(n_jobs=1),
+        LGBMClassifier(min_child_samples=5, verbose=-1, n_jobs=1),
+        HistGradientBoostingClassifier(min_samples_leaf=5),
+    ],
+)
+def test_a_frozen_booster_is_refused_rows_that_it_is_sure_of(model):
+    X, y = draw(400, strength=4)
+    with pytest.raises(ValueError, match="trained on them"):
+        wrap(FrozenEstimator(clone(model).fit(X, y))).fit(X, y)
+
+
+def test_a_frozen_model_is_refused_the_texts_that_it_memorised():
+    words = np.random.default_rng(0).integers(600, size=(400, 12))
+    texts = [" ".join(f"w{word}" for word in row) for row in words]
+    model = make_pipeline(TfidfVectorizer(), clone(FOREST)).fit(texts, Y)
+    with pytest.raises(ValueError, match="trained on them"):
+        wrap(FrozenEstimator(model)).fit(texts, Y)
+
+
+@pytest.mark.filterwarnings("ignore:The calibration rows are perfectly separable")
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (SVC(), "digits"),
+        (KNeighborsClassifier(3), "digits"),
+        (SVC(kernel="linear"), "plane"),
+        (LogisticRegression(C=0.02), "plane"),
+    ],
+)
+def test_a_frozen_model_may_be_far_better_than_a_forest(model, data):
+    rng = np.random.default_rng(0)
+    if data == "digits":
+        X, y = load_digits(return_X_y=True)
+    else:
+        X = rng.normal(size=(1200, 20))
+        X = X[abs(X.sum(axis=1)) > 1]
+        y = X.sum(axis=1) > 0
+    old, new = np.array_split(rng.permutation(len(y)), 2)
+    frozen = FrozenEstimator(clone(model).fit(X[old], y[old]))
+    assert wrap(frozen).fit(X[new], y[new]).score(X[new], y[new]) > 0.97
 
 
 @pytest.mark.filterwarnings("ignore:The calibration rows are perfectly separable")
