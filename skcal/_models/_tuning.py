@@ -42,10 +42,19 @@ def as_chosen(estimator: Any, fitted: Any) -> Any:
 def arguments_of(
     chosen: Any, estimator: Any, arguments: dict[str, Any]
 ) -> dict[str, Any]:
-    """Return those of a search's routed arguments that it would hand to its choice."""
+    """Return those of a search's arguments that it would hand to its choice."""
     _, model, shells = unwrap(estimator)
-    if not (routing_enabled() and any(map(is_search, [*shells, model]))):
+    if not any(map(is_search, [*shells, model])):
         return arguments
+    if not routing_enabled():
+        # A search in a pipeline keeps its groups for its own folds.
+        kept = chosen.get_params()
+        spent = {
+            f"{name}__groups"
+            for name, step in estimator.get_params().items()
+            if is_search(step) and not is_search(kept.get(name))
+        }
+        return {key: value for key, value in arguments.items() if key not in spent}
     mapping = MethodMapping().add(caller="fit", callee="fit")
     router = MetadataRouter(owner="search").add(
         estimator=chosen, method_mapping=mapping

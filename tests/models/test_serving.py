@@ -133,6 +133,13 @@ def test_a_search_is_calibrated_for_its_choice(around, routing):
     np.testing.assert_allclose(tuned.predict_proba(NEW), chosen.predict_proba(NEW))
 
 
+def test_a_search_in_a_pipeline_may_be_given_its_own_groups():
+    search = GridSearchCV(FOREST, {"max_depth": [2]}, cv=GroupKFold(2))
+    model = wrap(make_pipeline(StandardScaler(), search))
+    model.fit(X, Y, gridsearchcv__groups=np.arange(400) // 4)
+    assert {each[-1].max_depth for each in model.estimators_} == {2}
+
+
 def test_a_model_that_tunes_itself_keeps_its_choice_in_the_folds():
     model = wrap(RidgeClassifierCV(np.geomspace(0.1, 1e4, 40))).fit(X[:60], Y[:60])
     assert {each.alpha_ for each in model.estimators_} == {model.estimator_.alpha_}
