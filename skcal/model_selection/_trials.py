@@ -3,13 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from .._arrays import Array, to_numpy
 from .._estimator import run_parallel, unrouted
 from .._inputs import Rows
 from .._misreads import Split
-from .._models import HeldOutScores, as_chosen, fit_model, scores_of, split_observations
+from .._models import HeldOutScores, as_chosen, scores_of, split_observations
 
 
 class Fold(NamedTuple):
@@ -61,6 +60,7 @@ def averaged_folds(
             model,
             *map(rows.take, split),
             entries,
+            held_out.scores[entries],
             held_out.classes,
             n_folds,
             weight_type,
@@ -78,6 +78,7 @@ def _averaged_fold(
     train: Rows,
     test: Rows,
     entries: Array,
+    own_scores: Array,
     classes: Array,
     n_folds: int,
     weight_type: str,
@@ -88,8 +89,11 @@ def _averaged_fold(
         inner = HeldOutScores.of_folds(
             chosen, train, splits, classes, "auto", None, False, "auto"
         )
-        models = inner.kept_models or [fit_model(clone(chosen), train)]
-    scores = [to_numpy(scores_of(each, test, inner.method, classes)) for each in models]
+    # With no models to average, the fold's own fit to all its rows serves.
+    scores = [
+        to_numpy(scores_of(each, test, inner.method, classes))
+        for each in inner.kept_models
+    ] or [own_scores]
     return Fold(
         inner._replace(models=()).for_maps(estimator),
         inner.first_entries(),

@@ -103,6 +103,15 @@ def test_a_fold_that_needs_other_labels_is_not_averaged():
     assert model.score(NEW, 2 * NEW_Y) > 0.65
 
 
+def test_a_comparison_takes_a_fold_that_needs_other_labels():
+    y = np.where(np.arange(400) == 0, 1, 2 * Y)
+    booster = XGBClassifier(n_estimators=10, n_jobs=1)
+    found = compare_calibrators(
+        booster, X, y, calibrators=[VectorScaling()], cv=KFold(4)
+    )
+    assert (found.folds.loc["VectorScaling", "accuracy"] > 0.55).all()
+
+
 def test_a_wrong_ensemble_is_refused():
     with pytest.raises(ValueError, match=r"ensemble.*'auto'"):
         wrap(GaussianNB(), ensemble="yes").fit(X, Y)
