@@ -15,6 +15,10 @@ PROBED_ROWS = 2000
 NEAR = 0.3
 # Rows are in an order if neighbours lie below this share of it on average.
 ALIKE = 0.8
+# Equal rows are copies if chance explains less than this share of them.
+COINCIDING = 0.25
+# Fewer distinct rows than this are kinds of rows, however often each is repeated.
+FEWEST_OVERSAMPLED = 40
 
 
 def as_numbers_of(rows: Rows, most_columns: int = MOST_COLUMNS) -> Array:
@@ -77,10 +81,19 @@ def first_copies(rows: Rows) -> Array:
         return itself
     distinct = np.unique(key, return_index=True)[1]
     values = as_numbers_of(rows.take(distinct[:: 1 + len(distinct) // PROBED_ROWS]))
-    if len(distinct) * np.prod(list(map(_chance_of_a_tie, values.T))) > 0.01:
+    by_chance = len(distinct) * np.prod(list(map(_chance_of_a_tie, values.T)))
+    if by_chance > max(0.01, COINCIDING * (1 - len(distinct) / len(rows))):
         return itself
-    # A value that fills much of the table, such as all blanks, is a kind and no copy.
-    is_common = np.bincount(pair) > len(rows) / 20
+    # A value that fills much of the table, such as all blanks, is a kind and no copy,
+    # unless the rest of its class is repeated as often, as by oversampling.
+    repeats = np.bincount(pair)
+    of_class = pd.Series(repeats).groupby(y[first])
+    is_usual = (repeats <= 3 * of_class.transform("median")) & (
+        of_class.transform("size") > 2
+    )
+    is_common = (repeats > len(rows) / 20) & ~(
+        is_usual.to_numpy() & (len(distinct) >= FEWEST_OVERSAMPLED)
+    )
     is_mixed = np.bincount(key[first])[key] > 1
     return np.where(is_common[pair] | is_mixed, itself, first[pair])
 

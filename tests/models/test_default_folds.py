@@ -102,6 +102,18 @@ def test_exact_copies_stay_in_one_fold(convert, multilabel):
         assert not set(original[train]) & set(original[test])
 
 
+@pytest.mark.parametrize("kind", ["coarse values", "few events"])
+def test_copies_are_told_from_chance_and_from_kinds_of_rows(kind):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(500, 5)), np.arange(500) < 7
+    original = np.append(np.arange(500), rng.integers(7, size=486))
+    if kind == "coarse values":
+        X, y = (2 * X).round(), rng.random(500) < 0.5
+        original = rng.permutation(1500) % 500
+    n_folds = pd.Series(folds_of(X[original], y[original])).groupby(original).nunique()
+    assert (n_folds > 1)[y].mean() < 0.05
+
+
 @pytest.mark.parametrize("noise", [0, 1])
 def test_rows_that_coincide_are_no_copies(noise):
     rng = np.random.default_rng(0)
