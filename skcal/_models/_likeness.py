@@ -19,6 +19,9 @@ ALIKE = 0.8
 COINCIDING = 0.25
 # Fewer distinct rows than this are kinds of rows, however often each is repeated.
 FEWEST_OVERSAMPLED = 40
+# Among visits, labels and traits change by less than this share of what chance gives.
+STEADY = 0.4
+FEWEST_SUBJECTS = 10
 
 
 def as_numbers_of(rows: Rows, most_columns: int = MOST_COLUMNS) -> Array:
@@ -54,7 +57,7 @@ def _numbers(column: pd.Series) -> Array:
 
 def gaps_between_neighbours(rows: Rows) -> Array:
     """Return how far each row lies from the next, where 1 is as far as any two do."""
-    values = as_numbers_of(rows, max(min(MOST_COLUMNS, 10**7 // len(rows)), 10))
+    values = _some_columns(rows)
     first, second = np.random.default_rng(0).integers(len(rows), size=(2, 1000))
     usual = abs(values[first] - values[second]).mean(axis=0)
     if not usual.any():
@@ -62,6 +65,39 @@ def gaps_between_neighbours(rows: Rows) -> Array:
     return abs(np.diff(values, axis=0)) @ (
         ratio(1.0, usual, 0.0) / np.count_nonzero(usual)
     )
+
+
+def _some_columns(rows: Rows) -> Array:
+    return as_numbers_of(rows, max(min(MOST_COLUMNS, 10**7 // len(rows)), 10))
+
+
+def first_visits(rows: Rows, codes: Array) -> Array:
+    """Return the first of the adjacent rows that share each one's label and traits.
+
+    A site has steady traits too, but its labels vary, and the other folds need it.
+    """
+    itself, counts = np.arange(len(rows)), np.bincount(codes)
+    changes = np.diff(codes) != 0
+    if changes.sum() >= STEADY * (len(rows) - counts @ counts / len(rows)):
+        return itself
+    values = _some_columns(rows)
+    by_class = np.lexsort((np.random.default_rng(0).random(len(rows)), codes))
+    same_class = np.diff(codes[by_class]) == 0
+    usual = abs(np.diff(values[by_class], axis=0))[same_class].mean(axis=0)
+    steps = abs(np.diff(values[:, usual > 0], axis=0)) / usual[usual > 0]
+    is_trait = steps[~changes].mean(axis=0) < STEADY
+    # Sorting by label makes a site's labels steady too, so then only near copies count.
+    is_sorted = changes.sum() < 2 * len(counts)
+    if not is_trait.any() or (is_sorted and steps[~changes].mean() >= STEADY):
+        return itself
+    gaps = steps[:, is_trait | is_sorted].mean(axis=1)
+    jumps = gaps > max(NEAR, 2.5 * np.median(gaps))
+    if jumps.sum() < FEWEST_SUBJECTS or (is_sorted and not np.median(gaps)):
+        return itself
+    first = np.maximum.accumulate(itself * np.append(True, jumps | changes))
+    # Without most of a class, a fold's model would be unlike the final one.
+    is_bulk = np.bincount(first)[first] > np.minimum(counts[codes] / 2, len(rows) / 5)
+    return np.where(is_bulk, itself, first)
 
 
 def first_copies(rows: Rows) -> Array:

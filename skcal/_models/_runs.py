@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from .._arrays import Array
 from .._inputs import Rows, rows_by_code
-from ._likeness import ALIKE, NEAR, first_copies, gaps_between_neighbours
+from ._likeness import ALIKE, NEAR, first_copies, first_visits, gaps_between_neighbours
 
 N_RUNS = 50
 # A class is dealt by itself if a fold's count of it is off by so many deviations.
@@ -20,9 +20,10 @@ UNEVEN = 3
 def fold_of_runs(rows: Rows, codes: Array, n_folds: int) -> Array:
     """Return each row's fold, or -1 for a class of one row, which is always trained on.
 
-    ``codes`` numbers the classes from 0. Exact copies of a row share its fold.
+    ``codes`` numbers the classes from 0. Exact copies of a row share its fold, and so
+    do a subject's adjacent visits.
     """
-    original = first_copies(rows)
+    original = first_visits(rows, codes)[first_copies(rows)]
     distinct, place, copies = np.unique(
         original, return_inverse=True, return_counts=True
     )

@@ -52,6 +52,25 @@ def test_adjacent_visits_stay_in_one_fold(seed, n_subjects, most, container):
     assert (n_folds > 1).mean() <= 0.05
 
 
+@pytest.mark.parametrize("kind", ["readings", "sorted by label", "few cases"])
+def test_visits_stay_together_whatever_else_varies(kind):
+    X, y, subject = visits(0, 40, 30)
+    if kind == "readings":
+        X = np.column_stack([X, np.random.default_rng(0).normal(size=X.shape)])
+    elif kind == "few cases":
+        y = np.isin(subject, [3, 11, 12, 30]) * 1
+    else:
+        X, y, subject = (each[y.argsort(kind="stable")] for each in (X, y, subject))
+    n_folds = pd.Series(folds_of(X, y)).groupby(subject).nunique()
+    assert n_folds.max() == 1
+
+
+def test_sites_are_no_subjects_among_rows_sorted_by_label():
+    rng, site = np.random.default_rng(0), np.arange(2400) // 200 % 6
+    X, y = np.column_stack([rng.normal(size=2400), site]), np.arange(2400) // 1200
+    assert pd.Series(folds_of(X, y)).groupby([site, y]).nunique().min() > 3
+
+
 @pytest.mark.parametrize("n_folds", [2, 5, 10])
 @pytest.mark.parametrize(
     ("n_rows", "n_classes"), [(12, 2), (100, 3), (3000, 2), (600, 40)]
