@@ -97,9 +97,14 @@ class HeldOutScores(NamedTuple):
         classes = np.arange(rows.y.shape[1]) if multilabel else classes_of(model)
         scores, method = checked_scores(model, rows, method, classes)
         held_out = cls(scores, rows, np.arange(len(rows)), classes, method)
-        if not multilabel:
-            sample = held_out.as_sample()
-            refuse_memorised(model, rows, sample.scores, sample.y)
+        probed = held_out
+        if multilabel:
+            # The most even label has the most mistakes to show.
+            at = rows.y.var(axis=0).argmax()
+            rows = replace(rows, y=rows.y[:, at].astype(np.intp))
+            probed = cls(scores[:, at], rows, held_out.numbers, np.arange(2), method)
+        sample = probed.as_sample()
+        refuse_memorised(model, rows, sample.scores, sample.y)
         return held_out
 
     @classmethod

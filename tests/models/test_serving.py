@@ -247,6 +247,17 @@ def test_a_frozen_booster_is_refused_rows_that_it_is_sure_of(model):
         wrap(FrozenEstimator(clone(model).fit(X, y))).fit(X, y)
 
 
+def test_a_frozen_model_is_refused_the_several_labels_that_it_memorised():
+    y, y_new = (
+        np.column_stack([X[:, 1] > 1, Y]),
+        np.column_stack([NEW[:, 1] > 1, NEW_Y]),
+    )
+    model = wrap(FrozenEstimator(RandomForestClassifier(20, random_state=0).fit(X, y)))
+    with pytest.raises(ValueError, match="trained on them"):
+        model.fit(X, y)
+    assert model.fit(NEW, y_new).predict(NEW).shape == y_new.shape
+
+
 def test_a_frozen_model_is_refused_the_texts_that_it_memorised():
     words = np.random.default_rng(0).integers(600, size=(400, 12))
     texts = [" ".join(f"w{word}" for word in row) for row in words]
