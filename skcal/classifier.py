@@ -225,7 +225,8 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             for name in ("groups", *PREDICTION_METADATA)
         }
         rows, held_out = self._fit(X, y, sample_weight, given, fit_params)
-        if isinstance(self.estimator, FrozenEstimator):
+        is_frozen = isinstance(self.estimator, FrozenEstimator)
+        if is_frozen and not uses_features(self.calibrator_):
             return self._proba(X, **given)
         proba = np.tile(self._class_shares(rows), (len(rows), 1))
         entries = held_out.first_entries()

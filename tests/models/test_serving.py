@@ -187,6 +187,14 @@ def test_fit_transform_is_no_better_than_new_rows(calibrator):
     assert log_loss(Y, model.transform(X)) < handed_on
 
 
+def test_a_map_of_features_after_a_frozen_model_hands_on_no_labels():
+    y = Y | (np.sin(3 * X[:, 1]) > 0.3)
+    frozen = FrozenEstimator(LogisticRegression().fit(NEW, NEW_Y))
+    model = RecalibratedClassifier(frozen, MENDING)
+    handed_on = log_loss(y, model.fit_transform(X, y))
+    assert log_loss(y, model.transform(X)) < 0.95 * handed_on
+
+
 def test_fit_transform_of_rows_that_are_never_held_out_or_never_trained_on():
     weight, model = np.arange(400) % 7 > 0, wrap(FOREST, cv=TimeSeriesSplit(3))
     proba = (
