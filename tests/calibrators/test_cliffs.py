@@ -1,4 +1,4 @@
-"""The default maps on scores with an unusual shape, and across their size thresholds."""
+"""The default maps on scores of unusual shapes, and across their size thresholds."""
 
 import numpy as np
 import pytest

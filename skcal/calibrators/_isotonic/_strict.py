@@ -2,14 +2,16 @@
 
 import numpy as np
 from scipy.optimize import isotonic_regression
-from scipy.special import expit, logit
+from scipy.special import expit, logit, rel_entr
 
 from ..._arrays import Array
 from ..._softmax import newton
 from ._steps import SMALLEST, TIE, Entries, Runs, fit_steps, pooled_runs
 
-# Each step borrows so many rows from a logistic curve, and half a row of each outcome.
-PRIOR_ROWS = 8.0
+# A step borrows so many rows from a logistic curve; half, at a misfit of so many nats.
+PRIOR_ROWS, MISFIT_NATS = 16.0, 0.25
+# It also gets so many rows of each outcome, which keep it from 0 and 1.
+EVEN_ROWS = 0.25
 # A jump is spread over the rows, on either side, that hold this many nats on its place.
 JUMP_NATS = 6.0
 # The log-odds that are added evenly along the curve, so that no part of it is flat.
@@ -35,9 +37,7 @@ def strict_curve(hit_scores: Array, hit_weight: Array, entries: Entries) -> Arra
     weight, hits = np.add.reduceat([runs.weight, runs.hits], starts, axis=1)
     below = np.cumsum(weight) - weight
     middle = _log_odds_at(runs, below + weight / 2)
-    borrowed = PRIOR_ROWS * _logistic(middle, weight, hits) + 0.5
-    rows = weight + PRIOR_ROWS + 1
-    value = isotonic_regression((hits + borrowed) / rows, weights=rows).x
+    value = _shrunk(_logistic(middle, weight, hits), weight, hits)
     level = logit(value.clip(TIE, 1 - TIE))
 
     # The symmetric divergence of two rates is what each row tells of the jump's place.
@@ -49,6 +49,16 @@ def strict_curve(hit_scores: Array, hit_weight: Array, entries: Entries) -> Arra
     y = np.repeat(level, 2) + LEAST_RISE * (x - x[0]) / (np.ptp(x) + 1)
     knots, y = _on_grid(x, y)
     return np.array([knots, _with_total(knots, y, hits.sum(), entries)])
+
+
+def _shrunk(curve: Array, weight: Array, hits: Array) -> Array:
+    """Return the steps' rates, drawn to a curve as far as their rows agree with it."""
+    curve, misses = curve.clip(TIE, 1 - TIE), (weight - hits).clip(0)
+    misfit = rel_entr(hits, weight * curve) + rel_entr(misses, weight * (1 - curve))
+    borrowed = PRIOR_ROWS / (1 + misfit / MISFIT_NATS)
+    rows = weight + borrowed + 2 * EVEN_ROWS
+    rates = (hits + borrowed * curve + EVEN_ROWS) / rows
+    return isotonic_regression(rates, weights=rows).x
 
 
 def _log_odds_at(runs: Runs, rank: Array) -> Array:
