@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._arrays import Array
 from .._inputs import UNSEEN, Vocabulary, as_objects
+from .._noise import ratio
 from ._sets import Ball
 
 # The transport plan has a variable for each pair of groups.
@@ -60,13 +61,15 @@ class WassersteinBall(Ball):
             raise ValueError(
                 "distances must have a zero diagonal: staying in a group costs nothing."
             )
-        unit = distances.max() or 1
-        plan = cp.Variable(distances.shape, nonneg=True)
+        # Each move is measured by the most of it that the radius pays for, so that a
+        # prohibitive distance leaves the others above the solver's tolerance.
+        dearest = np.maximum(distances, self._radius())
+        used = cp.Variable(distances.shape, nonneg=True)
+        plan = cp.multiply(used, ratio(self._radius(), dearest, 1.0))
         return [
             cp.sum(plan, axis=1) == shares,
             cp.sum(plan, axis=0) == weights,
-            cp.sum(cp.multiply(plan, distances / unit))
-            <= min(self._radius() / unit, 1),
+            cp.sum(cp.multiply(used, ratio(distances, dearest, 0.0))) <= 1,
         ]
 
     def _is_pooled(self) -> bool:

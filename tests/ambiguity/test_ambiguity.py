@@ -187,3 +187,13 @@ def test_an_inaccurate_solution_warns(monkeypatch):
     )
     with pytest.warns(ConvergenceWarning, match="optimal_inaccurate"):
         ByConstraints(KLBall(0.1)).worst_case(*draw(1))
+
+
+@pytest.mark.parametrize("far", [1e6, 1e9, 1e300])
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e7])
+def test_a_prohibitive_distance_leaves_the_radius_in_force(far, unit):
+    distances = np.array([[0, unit, 0], [unit, 0, 0], [0, 0, 0]], float)
+    distances[2, :2] = distances[:2, 2] = max(far, 1e9 * unit)
+    ball = WassersteinBall(0.1 * unit, distances)
+    worst = ball.worst_case([0.2, 0.9, 0.5], [0.4, 0.3, 0.3])
+    np.testing.assert_allclose(worst, [0.3, 0.4, 0.3], atol=1e-6)

@@ -18,8 +18,9 @@ from ._tabulation import split_populations
 
 # A rule fitted to smaller cells overfits by more than the bootstrap can see.
 SMALLEST_CELL = 30
-# Relative to the range of the costs, the linear program is no more exact than this.
-ROUNDING = 1e-7
+# Relative to the largest cost that is paid, the linear program is no more exact than
+# the first of these, and takes every cost above the second for that.
+ROUNDING, PROHIBITIVE = 1e-7, 1e6
 # The linear program has an entry per group, cell and action.
 MAX_ENTRIES = 20_000_000
 # Above this many cells times actions, it pays to drop the hopeless ones first.
@@ -194,10 +195,13 @@ def _check_rules(
     )
     kind = kind.ravel()
     mass = np.bincount(kind, sample.weight)
-    lowest, unit = matrix.min(), np.ptp(matrix) or 1.0
-    table = _Table(kinds, mass, (matrix - lowest) / unit)
+    # The scale is what is paid: a cost that rules an action out would swamp the rest.
+    extra = matrix - (lowest := matrix.min())
+    unit = extra[sample.y, action].max() or np.ptp(matrix) or 1.0
+    table = _Table(kinds, mass, np.minimum(extra / unit, PROHIBITIVE))
     acted, by_rule = table.population_costs(mass)
-    best = by_rule @ _best_rule(by_rule, table.n_cells)
+    rule = _best_rule(by_rule, table.n_cells)
+    best = by_rule @ rule
     gain = acted.max() - best.max()
     if gain <= ROUNDING:
         best = acted
@@ -218,7 +222,10 @@ def _check_rules(
             noise = max(noise, allowance(observations, kind) * widening)
         # A rule gains by ignoring a rare event that happened not to occur.
         if (mistakes := Mistakes.of_top_class(worst)).are_few:
-            noise = float(with_unseen(noise, ndtri(0.95), mistakes.share))
+            taken = rule.reshape(table.n_cells, -1).max(axis=0) > 10 / PROHIBITIVE
+            taken[action] = True
+            step = mistakes.share * table.costs[:, taken].max()
+            noise = float(with_unseen(noise, ndtri(0.95), step))
     return DecisionGuarantee(
         holds=bool(gain <= noise + ROUNDING),
         worst_cost=float(lowest + unit * acted.max()),

@@ -72,3 +72,16 @@ def test_noise_is_not_mistaken_for_a_better_rule():
 
     assert sum(holds(seed, power=1) for seed in range(10)) >= 9
     assert not holds(0, power=3)
+
+
+@pytest.mark.parametrize("prohibitive", [1e6, 1e9, 1e18])
+@pytest.mark.parametrize("n_copies", [1, 0.02])
+def test_an_action_that_is_ruled_out_changes_nothing(prohibitive, n_copies):
+    rows = TWO_SITES | {"sample_weight": n_copies * np.array([200, 800, 700, 300])}
+    plain, wider = (
+        decision_guarantee(**rows, costs=costs, n_resamples=30)
+        for costs in ([[2, 0], [0, 1]], [[2, 0, prohibitive], [0, 1, prohibitive]])
+    )
+    assert wider.holds == plain.holds
+    assert wider.best_worst_cost == pytest.approx(2 / 3)
+    assert wider.noise == pytest.approx(plain.noise, abs=1e-4)
