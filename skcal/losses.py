@@ -10,7 +10,14 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from ._arrays import Array, normalised, project_to_simplex, row_sums, softmax_inplace
+from ._arrays import (
+    Array,
+    normalised,
+    project_to_simplex,
+    row_dots,
+    row_sums,
+    softmax_inplace,
+)
 from ._inputs import Sample, check_option
 
 __all__: list[str] = []
@@ -28,6 +35,12 @@ class Loss(ABC):
     def __call__(self, proba: Array, y: Array) -> Array:
         """Return the loss of each row, where ``y`` holds column indices."""
 
+    def expected(self, proba: Array, targets: Array) -> Array:
+        """Return each row's loss for its label, or its mean over a law of labels."""
+        if targets.ndim == 1:
+            return self(proba, targets)
+        return row_dots(self.table(proba), targets)
+
     @abstractmethod
     def entropy(self, proba: Array) -> Array:
         """Return the expected loss of each row under its own distribution."""
@@ -38,7 +51,10 @@ class Loss(ABC):
 
     @abstractmethod
     def of_logits(self, logits: Array, y: Array, share: Array) -> tuple[Array, Array]:
-        """Return row losses and, overwriting ``logits``, their weighted gradient."""
+        """Return row losses and, overwriting ``logits``, their weighted gradient.
+
+        ``y`` holds a column index for each row, or a law over the columns.
+        """
 
     @abstractmethod
     def best_above(self, frequencies: Array, floor: Array) -> Array:
@@ -80,6 +96,15 @@ class _LogLoss(Loss):
         return -np.log(np.maximum(proba, LOG_LOSS_CLIP))
 
     def of_logits(self, logits: Array, y: Array, share: Array) -> tuple[Array, Array]:
+        if y.ndim == 2:
+            logits -= logits.max(axis=1, keepdims=True)
+            mean = row_dots(logits, y)
+            residual = np.exp(logits, out=logits)
+            total = row_sums(residual)
+            residual *= 1 / total[:, None]
+            residual -= y
+            residual *= share.astype(logits.dtype)[:, None]
+            return np.log(total, dtype=np.float64) - mean, residual
         truth = np.arange(len(y)), y
         at_truth = logits[truth]
         # Logits built on log-probabilities rarely need the usual shift.
@@ -127,8 +152,13 @@ class _BrierLoss(Loss):
     def of_logits(self, logits: Array, y: Array, share: Array) -> tuple[Array, Array]:
         proba = softmax_inplace(logits)
         error = proba.copy(order="K")
-        error[np.arange(len(y)), y] -= 1
+        if y.ndim == 2:
+            error -= y
+        else:
+            error[np.arange(len(y)), y] -= 1
         losses = np.einsum("ij,ij->i", error, error).astype(np.float64)
+        if y.ndim == 2:
+            losses += self.entropy(y)
         error -= np.einsum("ij,ij->i", error, proba)[:, None]
         proba *= error
         proba *= 2 * share[:, None]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, Scores, softmax_inplace
+from .._arrays import Array, Scores, normalised, softmax_inplace
 from .._inputs import Sample
 from ..losses import LOG_LOSS
 from ._softmax_problem import Design, SoftmaxProblem
@@ -147,6 +147,11 @@ class TemperatureProblem(SoftmaxProblem):
                 )
                 parameters[1:] += np.log((missed + prior) / (wasted + prior))
         return parameters
+
+    def _reachable(self, targets: Array, features: Features) -> Array:
+        if targets.ndim == 1 or features[1] is None:
+            return targets
+        return normalised(np.where(features[1], 0, targets))
 
     def _output(self, logits: Array) -> Array:
         proba = super()._output(logits)

@@ -73,7 +73,7 @@ class SoftmaxProblem(WeightedProblem):
         self, design: Design, sample: Sample, store: Callable[[Array, Array], None]
     ) -> None:
         self.design, self.sample, self.store = design, sample, store
-        scores = sample.scores
+        scores, self.targets = sample.scores, sample.y
         self.dtype = scores.fit_dtype
         self.n_bias = 0 if design.bias_ridge is None else sample.n_classes
         self.n_iter = 0
@@ -104,7 +104,7 @@ class SoftmaxProblem(WeightedProblem):
     def row_losses(self, parameters: Array, loss: Loss) -> Array:
         return np.concatenate(
             [
-                loss(self._output(logits), self.sample.y[rows])
+                loss.expected(self._output(logits), self.targets[rows])
                 for rows, _, logits in self._logit_blocks(parameters)
             ]
         )
@@ -117,7 +117,8 @@ class SoftmaxProblem(WeightedProblem):
         by_coef = np.zeros((self.sample.n_classes, self.design.ridge.shape[1]))
         by_bias = np.zeros(self.sample.n_classes)
         for rows, features, logits in self._logit_blocks(parameters):
-            losses, residual = loss.of_logits(logits, self.sample.y[rows], share[rows])
+            targets = self._reachable(self.targets[rows], features)
+            losses, residual = loss.of_logits(logits, targets, share[rows])
             value += np.einsum("i,i", share[rows], losses)
             by_coef += self.design.adjoint(features, residual)
             by_bias += np.einsum("ij->j", residual)
@@ -189,6 +190,10 @@ class SoftmaxProblem(WeightedProblem):
             lower,
             min(NEWTON_STEPS, MAX_ITERATIONS),
         )
+
+    def _reachable(self, targets: Array, features: Any) -> Array:
+        """Return the targets without what no parameters can give any probability."""
+        return targets
 
     def _output(self, logits: Array) -> Array:
         return softmax_inplace(logits.astype(np.float64))

@@ -1,6 +1,8 @@
 """A fit that can be solved again for other row weights."""
 
 from abc import ABC, abstractmethod
+from copy import copy
+from typing import Self
 
 from .._arrays import Array
 from ..losses import Loss
@@ -15,6 +17,14 @@ class WeightedProblem(ABC):
 
     # Names of the losses that are convex in the parameters and minimised exactly.
     exact_for: tuple[str, ...]
+    # Each row's label, or a law over the classes that stands in for it.
+    targets: Array
+
+    def with_targets(self, targets: Array) -> Self:
+        """Return the same problem for a law of labels in each row."""
+        other = copy(self)
+        other.targets = targets
+        return other
 
     @abstractmethod
     def solve(self, weight: Array, loss: Loss, start: Array | None = None) -> Array:

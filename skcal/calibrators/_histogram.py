@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._arrays import (
     NUMPY,
@@ -172,7 +173,7 @@ class _CellProblem(WeightedProblem):
     def __init__(
         self, binning: HistogramBinning, sample: Sample, cell: Array, alpha: float
     ) -> None:
-        self.binning, self.cell, self.y = binning, cell, sample.y
+        self.binning, self.cell, self.targets = binning, cell, sample.y
         self.shape = (len(binning.cells_), sample.n_classes)
         self.pooled = self._counts(sample.weight)
         inputs = np.zeros(self.shape)
@@ -192,8 +193,12 @@ class _CellProblem(WeightedProblem):
 
     def row_losses(self, parameters: Array, loss: Loss) -> Array:
         table = parameters.reshape(self.shape)
-        blocks = row_blocks(len(self.y), self.shape[1])
-        return np.concatenate([loss(table[self.cell[at]], self.y[at]) for at in blocks])
+        return np.concatenate(
+            [
+                loss.expected(table[self.cell[at]], self.targets[at])
+                for at in row_blocks(len(self.cell), self.shape[1])
+            ]
+        )
 
     def penalty(self, parameters: Array) -> float:
         return 0.0
@@ -203,7 +208,12 @@ class _CellProblem(WeightedProblem):
 
     def _counts(self, weight: Array) -> Array:
         n_cells, n_classes = self.shape
-        entry = self.cell * n_classes + self.y
+        if self.targets.ndim == 2:
+            return (
+                sparse.csr_array((weight, (self.cell, range(len(weight)))))
+                @ self.targets
+            )
+        entry = self.cell * n_classes + self.targets
         return np.bincount(entry, weight, n_cells * n_classes).reshape(self.shape)
 
 
