@@ -43,6 +43,7 @@ from ._models import (
     declared_names,
     features_or_X,
     fit_serving,
+    intersects,
     mean_calibrated,
     mirror_input,
     mirror_tags,
@@ -254,9 +255,13 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         membership = choose_populations(
             X, self.sensitive_column, given["sensitive_features"]
         )
-        self._group_columns, self._own_features = population_columns(membership), False
+        self._group_columns = population_columns(given["sensitive_features"])
+        self._own_features = False
         multilabel = is_multilabel_map(self.calibrator) or is_multilabel(y)
-        metadata = given | {"sensitive_features": membership}
+        metadata: dict[str, Any] = given | {
+            "sensitive_features": membership,
+            "intersect": intersects(self),
+        }
         rows = check_rows(X, y, sample_weight, multilabel=multilabel, **metadata)
         names = label_names(rows.y.shape[1], None, y, None) if multilabel else None
         held_out = self._fit_models(rows, y, params).for_maps(self.estimator)

@@ -38,6 +38,8 @@ del CLASSES["BaseCalibrator"]
 del CLASSES["LabelShiftCorrection"]
 # Multilabel input has its own suite too.
 del CLASSES["MultilabelCalibration"]
+# Trees break ties by the order of their columns, and count rows in their leaves.
+WITHOUT_TREES = [name for name in CLASSES if name != "Multicalibration"]
 MAPS = [name for name, cls in CLASSES.items() if issubclass(cls, skcal.BaseCalibrator)]
 METRICS = [
     name
@@ -74,8 +76,14 @@ def sites(n_rows):
     return np.arange(n_rows) % 2
 
 
+def needed(model, method, n_rows, groups=None):
+    """Return the groups, and the features that tell nothing, which a method needs."""
+    given = {"sensitive_features": sites(n_rows) if groups is None else groups}
+    if isinstance(model, skcal.Multicalibration):
+        given["features"] = np.zeros(n_rows)
+    return {k: v for k, v in given.items() if takes(getattr(model, method), k)}
+
+
 def predict(model, scores, groups=None):
-    if not takes(model.predict_proba, "sensitive_features"):
-        return model.predict_proba(scores)
-    groups = sites(len(scores)) if groups is None else groups
-    return model.predict_proba(scores, sensitive_features=groups)
+    given = needed(model, "predict_proba", (*np.shape(scores), 0)[0], groups)
+    return model.predict_proba(scores, **given)

@@ -25,6 +25,7 @@ from ._labels import (
     ignore_index,
 )
 from ._masks import zeros_are_masks
+from ._membership import Membership, population_index
 from ._multilabel import check_label_scores, is_multilabel
 from ._new_scores import check_new_scores
 from ._parameters import (
@@ -35,6 +36,7 @@ from ._parameters import (
     check_seed,
 )
 from ._populations import (
+    HOW_TO_PASS_GROUPS,
     MAX_POPULATIONS,
     as_objects,
     check_population_columns,
@@ -69,11 +71,13 @@ from ._weights import check_weights
 
 __all__ = [
     "ENTRY_TOLERANCE",
+    "HOW_TO_PASS_GROUPS",
     "INPUT_TYPES",
     "MAX_POPULATIONS",
     "UNSEEN",
     "Held",
     "Layout",
+    "Membership",
     "NewRows",
     "OwnWeight",
     "Rows",
@@ -122,6 +126,7 @@ __all__ = [
     "plain_value",
     "plainly_probabilities",
     "population_columns",
+    "population_index",
     "read_layout",
     "read_membership",
     "readable",

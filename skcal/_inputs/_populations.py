@@ -13,27 +13,51 @@ from ._vocabulary import factorize
 MAX_POPULATIONS = 5000
 # Beyond this many values, fractions or nearly all single rows are measurements or ids.
 MAX_CONTINUOUS_VALUES = 100
+HOW_TO_PASS_GROUPS = (
+    "Pass sensitive_features to fit, or name their column of X with sensitive_column; "
+    "around a map, set that on RecalibratedClassifier. In a pipeline or a search, "
+    "sensitive_features needs the step's prefix or metadata routing."
+)
 
 
 def check_populations(
-    sensitive_features: Any, n_rows: int, counted: Array | slice = slice(None)
+    sensitive_features: Any,
+    n_rows: int,
+    counted: Array | slice = slice(None),
+    intersect: bool = True,
 ) -> tuple[Array, Array]:
-    """Read groups to fit or report on; the ``counted`` rows must not have too many."""
+    """Read groups to fit or report on; the ``counted`` rows must not have too many.
+
+    The result names intersections, also if only each column's values are groups.
+    """
     every, all_codes = read_membership(sensitive_features, n_rows)
     codes = all_codes[counted]
     groups = every[np.flatnonzero(np.bincount(codes))]
-    if len(groups) > MAX_POPULATIONS:
-        cause = f"above the limit of {MAX_POPULATIONS:,}"
-    elif len(groups) > MAX_CONTINUOUS_VALUES and (
-        len(groups) > 0.9 * len(codes) or _has_fractions(groups)
-    ):
-        cause = f"in {len(codes):,} rows, and looks continuous or like an identifier"
+    if intersect or not isinstance(every[0], tuple):
+        _refuse_too_many([groups], len(codes))
     else:
-        return every, all_codes
+        columns = pd.DataFrame(groups.tolist()).items()
+        _refuse_too_many([np.asarray(each.unique()) for _, each in columns], len(codes))
+    return every, all_codes
+
+
+def _refuse_too_many(partitions: list[Array], n_rows: int) -> None:
+    n_groups = sum(map(len, partitions))
+    if n_groups > MAX_POPULATIONS:
+        cause = f"above the limit of {MAX_POPULATIONS:,}"
+    elif any(
+        len(groups) > MAX_CONTINUOUS_VALUES
+        and (len(groups) > 0.9 * n_rows or _has_fractions(groups))
+        for groups in partitions
+    ):
+        cause = f"in {n_rows:,} rows, and looks continuous or like an identifier"
+    else:
+        return
     raise ValueError(
-        f"sensitive_features makes {len(groups):,} groups, {cause}. Bin a continuous "
-        "column (pandas.qcut) or merge rare groups. For robustness without groups, "
-        "use MultiDistributionCalibrator(over='rows')."
+        f"sensitive_features makes {n_groups:,} groups, {cause}. Bin a continuous "
+        "column (pandas.qcut), merge rare groups, or take each column by itself with "
+        "intersect=False. For robustness without groups, use "
+        "MultiDistributionCalibrator(over='rows')."
     )
 
 
@@ -125,7 +149,7 @@ def choose_populations(X: Any, sensitive_column: Any, sensitive_features: Any) -
             "sensitive_column needs a 2-D X. Pass sensitive_features instead."
         )
     positions = table.positions(sensitive_column, "sensitive_column")
-    chosen = {n: table.column(at).array for n, at in enumerate(positions)}
+    chosen = pd.DataFrame({table.name(at): table.column(at).array for at in positions})
     if sensitive_features is not None:
         codes = (
             read_membership(each, table.n_rows)[1]
@@ -136,4 +160,6 @@ def choose_populations(X: Any, sensitive_column: Any, sensitive_features: Any) -
                 "sensitive_column and sensitive_features give different groups. "
                 "Pass only one of them."
             )
-    return chosen[0] if len(chosen) == 1 else pd.DataFrame(chosen).to_numpy(object)
+    if isinstance(X, pd.DataFrame):
+        chosen.index = X.index
+    return chosen

@@ -10,7 +10,9 @@ import pandas as pd
 from .._arrays import Array
 from ._containers import check_length, check_same_order, count_rows, index_rows
 from ._labels import check_labels
+from ._membership import Membership
 from ._multilabel import check_label_matrix
+from ._parameters import check_flag
 from ._populations import check_populations, read_membership
 from ._table import Table
 from ._weights import check_weights
@@ -41,6 +43,8 @@ class Rows:
     n_input_rows: int
     groups: Array | None = None
     sensitive_features: Array | None = None
+    population_columns: tuple[Any, ...] = ()
+    intersect: bool = True
     weighted: bool = False
     whole_X: Any = None
     whole_features: Any = None
@@ -93,6 +97,13 @@ class Rows:
     def populations(self) -> tuple[Array, Array]:
         """Return the sorted ``sensitive_features`` and each row's place among them."""
         return read_membership(self.sensitive_features, len(self))
+
+    @cached_property
+    def membership(self) -> Membership:
+        """The populations: the columns' intersections, or else each one's values."""
+        return Membership.of(
+            self.sensitive_features, len(self), self.population_columns, self.intersect
+        )
 
     def take(self, rows: Array | slice) -> Self:
         """Select rows by slice, mask or position."""
@@ -152,6 +163,7 @@ def check_rows(
     features: Any = None,
     names: tuple[str, str] = ("X", "y"),
     multilabel: bool = False,
+    intersect: bool = True,
 ) -> Rows:
     """Check what the caller says of each row of ``X``.
 
@@ -176,8 +188,12 @@ def check_rows(
     if groups is not None:
         values, codes = read_membership(groups, n_rows, "groups")
         groups = values[codes]
+    columns: tuple[Any, ...] = ()
     if sensitive_features is not None:
-        values, codes = check_populations(sensitive_features, n_rows, weight > 0)
+        values, codes = check_populations(
+            sensitive_features, n_rows, weight > 0, intersect
+        )
+        columns = tuple(Table(sensitive_features, "sensitive_features").names)
         sensitive_features = values[codes]
     return Rows(
         y=labels,
@@ -187,6 +203,8 @@ def check_rows(
         n_input_rows=n_rows,
         groups=groups,
         sensitive_features=sensitive_features,
+        population_columns=columns,
+        intersect=check_flag("intersect", intersect),
         weighted=sample_weight is not None,
         whole_X=X,
         whole_features=check_features(features, X),

@@ -1,10 +1,11 @@
 """Other people's estimators: unwrapping, fitting, scoring and folds."""
 
-from ._fitting import fit_calibrator, fit_model, weight_keyword
+from ._fitting import fit_calibrator, fit_model, intersects, weight_keyword
 from ._folds import split_observations, split_rows
 from ._held_out import HeldOutScores
 from ._label_scores import declared_names
 from ._labels import refuse_doubtful_classes
+from ._likeness import as_numbers_of
 from ._map_folds import share_rows, shuffled
 from ._mirroring import mirror_input, mirror_tags
 from ._scores import check_model, class_columns, classes_of, model_input, scores_of
@@ -15,6 +16,7 @@ from ._unwrapping import features_or_X, reads_scores, unwrap, uses_features
 __all__ = [
     "HeldOutScores",
     "as_chosen",
+    "as_numbers_of",
     "check_ensemble",
     "check_model",
     "class_columns",
@@ -24,6 +26,7 @@ __all__ = [
     "fit_calibrator",
     "fit_model",
     "fit_serving",
+    "intersects",
     "mean_calibrated",
     "mirror_input",
     "mirror_tags",

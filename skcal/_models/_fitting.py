@@ -4,7 +4,8 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import Pipeline
@@ -21,7 +22,7 @@ from .._estimator import (
     takes,
     unrouted,
 )
-from .._inputs import Rows
+from .._inputs import Rows, as_objects
 from ._folds import wants_groups
 from ._scores import model_input
 from ._unwrapping import is_search, reads_scores, unwrap, uses_features
@@ -85,6 +86,10 @@ def fit_calibrator(
     _declare(fitted, input_type, classes, weight_type)
     keep_clusters_apart(fitted, rows)
     params = fit_arguments(fitted, rows)
+    if hasattr(fitted, "intersect") and rows.population_columns:
+        # Its groups are named after the caller's columns.
+        columns = pd.DataFrame(as_objects(params["sensitive_features"]).tolist())
+        params["sensitive_features"] = columns.set_axis(rows.population_columns, axis=1)
     for name, step in fitted.steps[:-1] if isinstance(fitted, Pipeline) else ():
         if reads_scores(step):
             params |= {f"{name}__{k}": v for k, v in fit_arguments(step, rows).items()}
@@ -181,3 +186,13 @@ def keep_clusters_apart(estimator: Any, rows: Rows) -> None:
                 each.cv = StratifiedGroupKFold(n_folds)
         if is_search(each):
             return
+
+
+def intersects(*estimators: Any) -> bool:
+    """Tell whether the groups are intersections, as they are unless a part says not."""
+    return not any(
+        name.rpartition("__")[-1] == "intersect" and not value
+        for each in estimators
+        if isinstance(each, BaseEstimator)
+        for name, value in each.get_params().items()
+    )

@@ -2,6 +2,7 @@
 
 from ._bins import (
     ON_EDGE,
+    centred_in_bins,
     quantile_bins,
     quantile_edges,
     quantiles,
@@ -32,6 +33,7 @@ __all__ = [
     "WEIGHT_TYPES",
     "Observations",
     "as_evidence",
+    "centred_in_bins",
     "class_weights",
     "clopper_pearson",
     "is_tally",

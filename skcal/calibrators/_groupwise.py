@@ -14,6 +14,7 @@ from .._estimator import (
     run_parallel,
 )
 from .._inputs import (
+    HOW_TO_PASS_GROUPS,
     UNSEEN,
     Sample,
     Vocabulary,
@@ -28,7 +29,6 @@ from .._inputs import (
     population_columns,
     read_membership,
     rows_by_code,
-    warn,
 )
 from ._base import BaseCalibrator, check_map
 from ._vector import VectorScaling
@@ -128,8 +128,7 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights, read as ``weight_type`` says.
         sensitive_features : array-like or DataFrame, default=None
-            The group of each row. Several columns give their intersections. Without
-            it, only the pooled map is fitted, with a warning.
+            The group of each row. Several columns give their intersections.
         groups, features : array-like, default=None
             As for every map.
 
@@ -150,15 +149,11 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
         )
         (calibrator,) = self._nested_maps()
         if sensitive_features is None:
-            warn(
-                "GroupwiseCalibration got no groups, so this is an ordinary pooled "
-                "fit. Pass sensitive_features to fit, or set sensitive_column on "
-                "RecalibratedClassifier."
+            raise ValueError(
+                f"GroupwiseCalibration got no groups. {HOW_TO_PASS_GROUPS}"
             )
-            self.groups_, parts = np.array([], dtype=object), []
-        else:
-            self.groups_, codes = sample.populations()
-            parts = [sample.take(rows) for rows in rows_by_code(codes)]
+        self.groups_ = sample.membership.names
+        parts = [sample.take(rows) for rows in sample.membership.members()]
         self._group_columns = population_columns(sensitive_features)
         self.pooled_calibrator_ = fit_nested(calibrator, sample)
         tasks = [
@@ -196,6 +191,7 @@ class GroupwiseCalibration(PredictsByGroup, BaseCalibrator):
         scores = self._read_new_scores(X)
         features = check_new_rows(X, sensitive_features, features).features
         pooled = predict_nested(self.pooled_calibrator_, scores, features)
+        # Formats 1 and 2 hold fits without groups.
         if sensitive_features is None and not len(self.groups_):
             return like_input(pooled, X)
         # A row of an unknown group keeps its place among the pooled rows.

@@ -22,6 +22,7 @@ from .._inputs import (
 from .._models import (
     HeldOutScores,
     check_ensemble,
+    intersects,
     mean_calibrated,
     refuse_doubtful_classes,
     split_observations,
@@ -160,6 +161,7 @@ def compare_calibrators(
         groups=groups,
         sensitive_features=sensitive_features,
         features=features,
+        intersect=intersects(*_listed(calibrators)),
     )
     is_refitted = estimator is not None and not isinstance(estimator, FrozenEstimator)
     rows = replace(every, arguments=_check_params(params, is_refitted)).with_weight()
@@ -242,10 +244,14 @@ def _check_params(params: Any, is_refitted: bool) -> dict[str, Any]:
     return dict(params or {})
 
 
+def _listed(calibrators: Any) -> Iterable[Any]:
+    maps = calibrators.values() if isinstance(calibrators, dict) else calibrators
+    return maps if isinstance(maps, Iterable) else ()
+
+
 def _refuse_own_declarations(calibrators: Any, input_type: str, classes: Any) -> None:
     """Keep a map's own reading of the scores from being overruled in silence."""
-    maps = calibrators.values() if isinstance(calibrators, dict) else calibrators
-    for each in maps if isinstance(maps, Iterable) else ():
+    for each in _listed(calibrators):
         if isinstance(each, BaseCalibrator):
             own_type, own_classes = each._declared_input()
             if own_type not in ("proba", input_type) or not (
@@ -337,5 +343,7 @@ def _metrics(sample: Sample, utility: Any) -> dict[str, float]:
         costs = mean_costs(sample, utility)
         metrics["predicted_cost"], metrics["realized_cost"] = costs
     if sample.sensitive_features is not None:
-        metrics |= population_figures(population_errors(sample, utility))
+        metrics |= population_figures(
+            population_errors(sample, utility, n_resamples=FLOOR_DRAWS)
+        )
     return metrics

@@ -63,8 +63,8 @@ class CalibratorComparison(Page):
     audits : dict of str to UtilityAudit
         The audits of the uncalibrated and the recommended predictions, folds pooled.
     groups : DataFrame or None
-        With ``sensitive_features``, each group's ``size``, ``log_loss`` and ``uc``
-        under the same two.
+        With ``sensitive_features``, each group's ``size``, ``log_loss``, ``uc`` and
+        ``uc_noise_floor`` under the same two.
 
     See Also
     --------
@@ -156,8 +156,8 @@ class CalibratorComparison(Page):
             lines.append(
                 f"The worst group's log loss is {after['worst_group_loss']} "
                 f"(uncalibrated {before['worst_group_loss']}), and the groups' "
-                f"calibration errors differ by up to {after['disparity']}. Small "
-                "groups show larger errors by chance."
+                f"calibration errors differ by up to {after['disparity']} beyond "
+                "their noise."
             )
         lines += [
             f"All folds together, {name}: {audit!r}"
@@ -210,13 +210,17 @@ def _recommend(
     return best, audit, gains
 
 
-def population_errors(sample: Sample, utility: Any) -> pd.DataFrame:
+def population_errors(sample: Sample, utility: Any, **draws: Any) -> pd.DataFrame:
     """Tabulate the size, loss and error of each population."""
-    families = bind(utility, sample.classes)
 
     def measure(part: Sample) -> dict[str, float]:
-        error = family_error(families, part)
-        return {"size": part.size, "log_loss": LOG_LOSS.mean(part), "uc": error}
+        audit = audit_sample(part, utility, **draws)
+        return {
+            "size": part.size,
+            "log_loss": LOG_LOSS.mean(part),
+            "uc": audit.error,
+            "uc_noise_floor": audit.noise_floor,
+        }
 
     return by_population(sample, measure).rename(name_of)
 
@@ -225,5 +229,5 @@ def population_figures(groups: pd.DataFrame) -> dict[str, float]:
     """Return the worst loss, and the spread of errors, in a table of groups."""
     return {
         "worst_group_loss": groups["log_loss"].max(),
-        "disparity": np.ptp(groups["uc"]),
+        "disparity": np.ptp((groups["uc"] - groups["uc_noise_floor"]).clip(0)),
     }

@@ -19,6 +19,7 @@ from .._estimator import (
 )
 from .._inputs import (
     NewRows,
+    check_flag,
     check_integer,
     check_labels,
     check_new_rows,
@@ -126,7 +127,8 @@ class CalibrationScorer:
             self._metric, "sensitive_features"
         )
         if absent or self._column is not None:
-            check_populations(sensitive_features, count_rows(X))
+            intersect = self._kwargs.get("intersect", True)
+            check_populations(sensitive_features, count_rows(X), intersect=intersect)
         features = features_or_X(estimator, X, features)
         return taken_by(
             self._metric,
@@ -287,7 +289,11 @@ def multilabel_calibration_scorer(utility: Any = "combined") -> Callable[..., fl
 
 
 def disparity_scorer(
-    utility: Any = "combined", *, sensitive_column: Any = None
+    utility: Any = "combined",
+    *,
+    sensitive_column: Any = None,
+    intersect: bool = True,
+    subtract_noise: bool = True,
 ) -> Callable[..., float]:
     """Make a scorer of minus ``calibration_disparity``.
 
@@ -298,6 +304,8 @@ def disparity_scorer(
     sensitive_column : str, int or list of them, default=None
         The columns of ``X`` that hold group membership. Without it, metadata routing
         must be on and ``sensitive_features`` passed to the search.
+    intersect, subtract_noise
+        As in [`calibration_disparity`][skcal.metrics.calibration_disparity].
 
     Returns
     -------
@@ -314,11 +322,16 @@ def disparity_scorer(
     >>> from skcal.model_selection import disparity_scorer
     >>> X = [[0], [0], [1], [1]]
     >>> model = DummyClassifier().fit(X, [0, 0, 1, 1])
-    >>> disparity_scorer(sensitive_column=0)(model, X, [0, 1, 1, 1])
-    -0.5
+    >>> scorer = disparity_scorer(sensitive_column=0)
+    >>> round(scorer(model, X * 500, [0, 1, 1, 1] * 500), 2)
+    -0.49
     """
     return calibration_scorer(
-        calibration_disparity, sensitive_column=sensitive_column, utility=utility
+        calibration_disparity,
+        sensitive_column=sensitive_column,
+        utility=utility,
+        intersect=check_flag("intersect", intersect),
+        subtract_noise=check_flag("subtract_noise", subtract_noise),
     )
 
 
@@ -358,7 +371,7 @@ def segment_scorer(
 
 
 def worst_group_scorer(
-    loss: str = "log", *, sensitive_column: Any = None
+    loss: str = "log", *, sensitive_column: Any = None, intersect: bool = True
 ) -> Callable[..., float]:
     """Make a scorer of minus [`worst_group_loss`][skcal.metrics.worst_group_loss].
 
@@ -366,7 +379,7 @@ def worst_group_scorer(
     ----------
     loss : {"log", "brier"}, default="log"
         The proper loss.
-    sensitive_column : str, int or list of them, default=None
+    sensitive_column, intersect
         As in [`disparity_scorer`][skcal.model_selection.disparity_scorer].
 
     Returns
@@ -388,5 +401,8 @@ def worst_group_scorer(
     -1.125
     """
     return calibration_scorer(
-        worst_group_loss, sensitive_column=sensitive_column, loss=get_loss(loss).name
+        worst_group_loss,
+        sensitive_column=sensitive_column,
+        loss=get_loss(loss).name,
+        intersect=check_flag("intersect", intersect),
     )

@@ -5,9 +5,10 @@ from scipy.special import ndtr, ndtri
 
 from .._arrays import Array
 from .._estimator import run_parallel
-from .._inputs import as_objects, held_warnings, rows_by_code, warn
+from .._inputs import Membership, as_objects, warn
 from .._misreads import Split
 from .._models import share_rows, shuffled
+from ._copies import labelled_copies
 from ._learners import Learner, ModelLearner
 
 BASELINES = ("fit", "held_out")
@@ -25,43 +26,51 @@ MEMORISED_RATIO, MEMORISED_GAP = 2, 0.03
 LARGEST_EXCESS = 3
 
 
-def baselines(
-    learner: Learner, kind: str, groups: Array, codes: Array, n_jobs: int | None
+def own_losses(
+    learner: Learner, targets: Array, membership: Membership, n_jobs: int | None
 ) -> Array:
-    """Return the loss that each group could have had from a fit of its own."""
-    members = rows_by_code(codes)
-    if kind == "fit":
-        alone = [
-            (learner.take(rows), group)
-            for group, rows in zip(as_objects(groups), members, strict=True)
-        ]
-        return np.array(run_parallel(_own_loss, alone, n_jobs))
+    """Return the training loss of a fit to each population's targets alone."""
+    tasks = []
+    for name, rows in zip(
+        as_objects(membership.names), membership.members(), strict=True
+    ):
+        if targets.ndim == 1:
+            tasks.append((learner.take(rows), name, len(rows)))
+        else:
+            source, labels, share = labelled_copies(targets[rows], learner.y[rows])
+            copies = learner.relabelled(rows[source], labels, share)
+            tasks.append((copies, name, len(rows)))
+    return np.array(run_parallel(_own_loss, tasks, n_jobs))
 
-    weight = learner.weight
-    pooled = learner.row_losses(learner.fit(weight))
-    losses = np.bincount(codes, weight * pooled) / np.bincount(codes, weight)
-    if len(groups) == 1:
-        return losses
+
+def held_out_gains(
+    learner: Learner, membership: Membership, n_jobs: int | None
+) -> Array:
+    """Return what each population gains from a fit of its own, beyond noise."""
+    if len(membership) == 1:
+        return np.zeros(1)
     # Folds that balanced each group's classes would pass its luck off as a gain.
     key, same = learner.fold_keys()
-    folds = share_rows(learner.rows, N_FOLDS, lambda: (shuffled(key), same), codes)
+    folds = share_rows(
+        learner.rows, N_FOLDS, lambda: (shuffled(key), same), membership.cells
+    )
     held_out = [learner.held_out_losses(train, test > 0) for train, test in folds]
     order = np.lexsort((key, learner.y))
-    tasks = [(learner, rows, order, folds, held_out) for rows in members]
+    tasks = [(learner, rows, order, folds, held_out) for rows in membership.members()]
     gain, error = np.transpose(run_parallel(_own_gain, tasks, n_jobs))
     # One lucky group would steer the whole fit. So the chance that any is taken for a
     # gain is held to that of a single group passing one standard error.
-    n_errors = -ndtri(ndtr(-1) / len(groups))
-    return losses - np.maximum(gain - n_errors * error, 0)
+    n_errors = -ndtri(ndtr(-1) / len(membership))
+    return np.maximum(gain - n_errors * error, 0)
 
 
-def _own_loss(learner: Learner, group: object) -> float:
+def _own_loss(learner: Learner, group: object, n_rows: int) -> float:
     try:
         return learner.own_loss()
     except ValueError as error:
         raise ValueError(
             f"objective='regret' fits each group by itself, which failed for group "
-            f"{group!r} with {len(learner.y)} row(s): {error} Use baseline='held_out', "
+            f"{group!r} with {n_rows} row(s): {error} Use baseline='held_out', "
             "or merge small groups."
         ) from error
 
@@ -116,29 +125,26 @@ def warn_of_small_populations(learner: Learner, groups: Array, sizes: Array) -> 
         )
 
 
-def warn_of_memorising(learner: Learner, losses: Array) -> None:
-    """Warn if a whole model, whose training rows have these losses, memorises them."""
+def refuse_memorising(learner: Learner) -> None:
+    """Refuse a whole model whose training losses say nothing of new rows."""
     if not isinstance(learner, ModelLearner):
         return
+    losses = learner.row_losses(learner.pooled)
     folds = learner.folds(5, np.zeros_like(learner.y))
     if not folds or folds[0][1].sum() < FEWEST_ROWS * learner.row_weight:
         return
     (train, test), held_out = folds[0], np.zeros(len(losses))
-    try:
-        # The game's own fits have raised these warnings already.
-        with held_warnings():
-            held_out[test > 0] = np.nan_to_num(learner.held_out_losses(train, test > 0))
-    except (IndexError, ValueError):
-        # Some models fit only all rows, such as a search with a list of splits.
+    if (proba := learner.try_held_out(train, test > 0)) is None:
         return
+    held_out[test > 0] = np.nan_to_num(learner.known_losses(proba, test > 0))
     seen, unseen = (np.average(each, weights=test) for each in (losses, held_out))
     excess = np.minimum(held_out - losses, LARGEST_EXCESS)
     gap, error = _mean_and_error(learner, excess, test)
     if unseen > MEMORISED_RATIO * seen and gap - 2 * error > MEMORISED_GAP:
-        warn(
+        raise ValueError(
             f"{type(learner.estimator).__name__} memorises its rows: its loss is "
             f"{seen:.3f} on rows that it trained on and {unseen:.3f} when they are "
-            "held out. Q* comes from training losses, so it means nothing. Use "
-            "RecalibratedClassifier(model, MultiDistributionCalibrator(map)), or "
-            "regularise the model."
+            "held out, so training losses cannot give Q*. Fit the map alone, with "
+            "RecalibratedClassifier(model, MultiDistributionCalibrator(VectorScaling()"
+            ")), or regularise the model."
         )

@@ -2,8 +2,8 @@
 
 A predictor with group losses ``cuts[k]`` and penalty ``offsets[k]`` shows that the
 entropy of weights ``w`` is at most ``cuts[k] @ w + offsets[k]``. The model is the least
-of these bounds. Its peak over the ambiguity set comes with dual values, a mix of the
-predictors whose worst case is no higher than that peak.
+of these bounds, less what the weights cost. Its peak over the ambiguity set comes with
+dual values, a mix of the predictors whose worst case is no higher than that peak.
 """
 
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from .._arrays import Array
 from ..ambiguity import AmbiguitySet
 from ..ambiguity._matrix_game import solve_matrix_game
 from ..ambiguity._solve import as_distribution, solve, try_solve
+from ._adversary import Adversary
 
 FIRST_CAPACITY = 32
 # cvxpy's cached compilation grows with the parameters, and stops paying near here.
@@ -33,9 +34,8 @@ class Peak(NamedTuple):
 class PopulationCutModel:
     """The model over a cvxpy variable per group, compiled once for many steps."""
 
-    def __init__(self, ambiguity: AmbiguitySet, shares: Array) -> None:
-        self.ambiguity, self.shares = ambiguity, shares
-        self.capacity = 0
+    def __init__(self, adversary: Adversary) -> None:
+        self.adversary, self.capacity = adversary, 0
 
     def peak(self, cuts: Array, offsets: Array, floor: float) -> Peak:
         """Maximise the model, which is known to reach ``floor``."""
@@ -43,14 +43,17 @@ class PopulationCutModel:
             self._compile(len(cuts))
         # Weights sum to 1, so constants fold into the cuts. Spare rows never bind.
         heights = cuts + (offsets - floor)[:, None]
-        self.unit = float(np.median(np.ptp(heights, axis=1))) or 1.0
+        price = self.adversary.price
+        self.unit = max(float(np.median(np.ptp(heights, axis=1))), price) or 1.0
+        self.price.value = price / self.unit
         padded = np.full(self.cuts.shape, heights[0].max() / self.unit + 1)
         padded[: len(cuts)] = heights / self.unit
         self.cuts.value, self.floor = padded, floor
         solve(self.highest, "the worst-case weights", ignore_dpp=self.recompiles)
         weights = as_distribution(self.weights.value)
         mix = as_distribution(self.under_cuts.dual_value[: len(cuts)])
-        return Peak(weights, float((cuts @ weights + offsets).min()), mix)
+        value = (cuts @ weights + offsets).min() - self.adversary.cost(weights)
+        return Peak(weights, float(value), mix)
 
     def nearest_at_level(self, centre: Array, level: float) -> Array | None:
         """Return the weights nearest ``centre`` at which the model reaches a level."""
@@ -63,19 +66,23 @@ class PopulationCutModel:
     def _compile(self, n_cuts: int) -> None:
         import cvxpy as cp
 
-        size = len(self.shares)
+        size = len(self.adversary.shares)
         roomy = max(FIRST_CAPACITY, 2 * n_cuts)
         self.recompiles = (roomy + 1) * size > MAX_CACHED_PARAMETERS
         self.capacity = n_cuts if self.recompiles else roomy
-        self.weights, in_set = self.ambiguity._variable(self.shares)
+        self.weights, in_set, divergence = self.adversary.variable()
+        self.price = cp.Parameter(nonneg=True)
+        cost = self.price * divergence
         self.cuts = cp.Parameter((self.capacity, size))
         self.centre, self.level = cp.Parameter(size), cp.Parameter()
         height = cp.Variable()
         self.under_cuts = height <= self.cuts @ self.weights
-        self.highest = cp.Problem(cp.Maximize(height), [self.under_cuts, *in_set])
+        self.highest = cp.Problem(
+            cp.Maximize(height - cost), [self.under_cuts, *in_set]
+        )
         self.nearest = cp.Problem(
             cp.Minimize(cp.norm(self.weights - self.centre)),
-            [self.cuts @ self.weights >= self.level, *in_set],
+            [self.cuts @ self.weights >= height, height - cost >= self.level, *in_set],
         )
 
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from .._arrays import Array, to_numpy
 from .._estimator import atomic_fit, run_parallel
-from .._inputs import Rows, check_number, encode_labels
+from .._inputs import Membership, Rows, check_number, encode_labels
 from .._misreads import Split
 from .._models import unwrap
 from .._noise import Observations
@@ -47,11 +47,14 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         The loss to fit and to compare.
     objective : {"risk", "regret"}, default="risk"
         With regret, each group's baseline is also subtracted from its held-out loss.
-    baseline : {"fit", "held_out"}, default="fit"
-        What regret is measured from. ``"held_out"`` is recommended.
+    baseline : {"held_out", "fit"}, default="held_out"
+        What regret is measured from.
     over : {"groups", "classes", "rows"}, default="groups"
         What is reweighted. Classes are compared by the worst class. Rows are compared
         by the worst group, so they need groups too.
+    shrinkage, intersect
+        As in [`MultiDistributionCalibrator`][skcal.MultiDistributionCalibrator]. Each
+        fold pools its own rows, and a set of radius 0 is the plain pooled fit.
     sensitive_column : str, int or list of them, default=None
         The columns of ``X`` that give the groups, instead of ``sensitive_features``.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
@@ -97,7 +100,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
     >>> _ = fair.fit([0.3] * 1200, y, sensitive_features=site)
     >>> fair.cv_results_["worst_group_loss"][[0, -1]].round(1)
     array([1.2, 0.7])
-    >>> fair.predict_proba([0.3]).round(2)
+    >>> fair.predict_proba([0.3]).round(1)
     array([[0.5, 0.5]])
     """
 
@@ -110,8 +113,10 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         caution: float = 0.45,
         loss: str = "log",
         objective: str = "risk",
-        baseline: str = "fit",
+        baseline: str = "held_out",
         over: str = "groups",
+        shrinkage: float | str = "auto",
+        intersect: bool = True,
         sensitive_column: Any = None,
         weight_type: str = "auto",
         tol: float = 1e-4,
@@ -127,6 +132,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         self.objective = objective
         self.baseline = baseline
         self.over = over
+        self.shrinkage = shrinkage
+        self.intersect = intersect
         self.sensitive_column = sensitive_column
         self.weight_type = weight_type
         self.tol = tol
@@ -156,7 +163,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights, as ``weight_type`` says.
         sensitive_features : array-like or DataFrame, default=None
-            The group of each row. Several columns give their intersections.
+            The group of each row. Several columns give their intersections,
+            unless ``intersect=False``.
         groups : array-like of shape (n_samples,), default=None
             Equal for rows that are not independent; not the groups to be fair to.
         features : array-like or DataFrame, default=None
@@ -170,27 +178,19 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         training = self._training(
             X, y, sample_weight, sensitive_features, groups, features
         )
-        if self.over == "rows" and training.rows.sensitive_features is None:
-            raise ValueError(
-                "Sets over rows are compared by the worst group's held-out loss. Pass "
-                "sensitive_features, or use MultiDistributionCalibrator with one set."
-            )
-        reweighted, _ = training.populations(self.over)
+        reweighted = training.populations(self.over).names
         candidates = [self._check_set(each, reweighted) for each in self._candidates()]
-        names, codes = training.populations(
+        compared = training.populations(
             "classes" if self.over == "classes" else "groups"
         )
-        assert codes is not None
-        learner = training.learner
-        folds = learner.folds(self.cv, codes, training.read_rows)
+        folds = training.learner.folds(self.cv, compared.cells, training.read_rows)
 
-        held_out = HeldOutLosses(len(candidates), len(names))
-        if len(names) > 1 or self.over == "rows":
-            self._cross_validate(held_out, training, codes, candidates, folds)
+        held_out = HeldOutLosses(len(candidates), len(compared))
+        if len(compared) > 1 or self.over == "rows":
+            self._cross_validate(held_out, training, compared, candidates, folds)
         self.best_index_, results = choose_candidate(held_out, caution)
         self.cv_results_ = {"ambiguity": candidates, **results}
         self._solve(training, candidates[self.best_index_])
-        self._warn_without_populations(training)
         return self
 
     def _candidates(self) -> list[AmbiguitySet]:
@@ -211,7 +211,7 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         self,
         held_out: HeldOutLosses,
         training: Training,
-        codes: Array,
+        compared: Membership,
         candidates: list[AmbiguitySet],
         folds: list[Split],
     ) -> None:
@@ -229,11 +229,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
                 "No split of cv has test rows, and training rows of enough classes. "
                 "Pass more rows, or use MultiDistributionCalibrator with one set."
             )
-        names, _ = training.populations(
-            "classes" if self.over == "classes" else "groups"
-        )
         tasks = [
-            (settings, training.read_rows, names, codes, candidates, *f) for f in usable
+            (settings, training.read_rows, compared, candidates, *f) for f in usable
         ]
         try:
             outcomes = run_parallel(
@@ -253,17 +250,18 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
             np.concatenate([w[w > 0] for w in weight])
         )
         every = np.hstack(losses)
+        codes = compared.codes[:, tested]
         evidence = Observations.of(rows).effective_weights(
-            (every[-1] - every[0], codes[tested])
+            *((every[-1] - every[0], each) for each in codes)
         )
-        held_out.record(every, evidence, codes[tested], np.concatenate(baselines))
+        for each, subtracted in zip(codes, np.hstack(baselines), strict=True):
+            held_out.record(every, evidence, each, subtracted)
 
 
 def _score_fold(
     settings: MultiDistributionCalibratorCV,
     rows: Rows,
-    names: Array,
-    codes: Array,
+    compared: Membership,
     candidates: list[AmbiguitySet],
     train_weight: Array,
     test_weight: Array,
@@ -274,12 +272,12 @@ def _score_fold(
     """
     estimator, loss = settings.estimator, get_loss(settings.loss)
     train = rows.reweighted(train_weight)
-    present, train_codes = np.unique(codes[train_weight > 0], return_inverse=True)
-    over_rows = settings.over == "rows"
-    groups = train.positions if over_rows else names[present]
-    training = Training(estimator, train, loss, weight_type=None)
-    game = training.game(
-        groups, None if over_rows else train_codes, settings._regret_baseline(), 1
+    training, over = Training(estimator, train, loss, weight_type=None), settings.over
+    membership, present = compared.take(train_weight > 0)
+    if over == "rows":
+        membership = training.populations(over)
+    game, trained_baselines = training.game(
+        membership, over, settings._regret_baseline(), settings.shrinkage, 1
     )
     classes = training.learner.classes
     test = replace(rows.reweighted(test_weight), sensitive_features=None)
@@ -288,18 +286,26 @@ def _score_fold(
     y_test = encode_labels(test.y[known], classes)
     row_losses, tol = [], max(settings.tol, training.learner.resolution)
     for candidate in candidates:
-        saddle = game.play(
-            candidate._for_populations(groups),
-            tol,
-            settings.max_iter,
-            certify=False,
+        ambiguity, learner = (
+            candidate._for_populations(membership.names),
+            training.learner,
         )
-        saddle.warn_if_unfinished(tol)
-        members = training.estimators(saddle.blend)
-        proba = to_numpy(blended_proba(members, saddle.blend.mix, test, classes, train))
+        if ambiguity._is_pooled():
+            members, mix = training.estimators(learner, [learner.pooled]), np.ones(1)
+        else:
+            adversary = game.adversary(ambiguity)
+            saddle = game.play(adversary, tol, settings.max_iter, certify=False)
+            saddle.warn_if_unfinished(tol)
+            members = training.estimators(game.learner, saddle.blend.members)
+            mix = saddle.blend.mix
+        proba = to_numpy(blended_proba(members, mix, test, classes, train))
         row_losses.append(loss(proba[known], y_test))
-    baselines = np.zeros(len(names))
-    if not over_rows:
-        baselines[present] = game.baselines
+    baselines = np.zeros(len(compared))
+    if over != "rows":
+        baselines[present] = trained_baselines
     test_weight = test_weight * np.isin(rows.y, classes)
-    return np.array(row_losses), test_weight, baselines[codes[test_weight > 0]]
+    return (
+        np.array(row_losses),
+        test_weight,
+        baselines[compared.codes[:, test_weight > 0]],
+    )

@@ -3,6 +3,8 @@
 from copy import deepcopy
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -10,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, is_tensor, like_input, to_numpy
 from .._estimator import ProbabilityEstimator, atomic_fit, is_map
 from .._inputs import (
+    HOW_TO_PASS_GROUPS,
     MAX_POPULATIONS,
     NewRows,
     check_flag,
@@ -18,6 +21,7 @@ from .._inputs import (
     check_option,
     check_rows,
     choose_populations,
+    population_index,
     warn,
     warnings_once,
 )
@@ -28,8 +32,8 @@ from ..ambiguity._sets import check_ambiguity
 from ..calibrators import BaseCalibrator
 from ..calibrators._multicalibration import blind_to
 from ..losses import get_loss
-from ._baselines import BASELINES, warn_of_memorising, warn_of_small_populations
-from ._learners import CrossFittedLearner
+from ._baselines import BASELINES, refuse_memorising, warn_of_small_populations
+from ._learners import Learner
 from ._training import Training, blended_proba, check_estimator
 
 FEW_ROWS_PER_CLASS = 100
@@ -45,6 +49,8 @@ class MinMaxEstimator(ProbabilityEstimator):
     objective: str
     baseline: str
     over: str
+    shrinkage: float | str
+    intersect: bool
     sensitive_column: Any
     tol: float
     max_iter: int
@@ -76,6 +82,20 @@ class MinMaxEstimator(ProbabilityEstimator):
         )
         return like_input(proba, X)
 
+    @property
+    def summary_(self) -> pd.DataFrame:
+        """Q* as a table, with each group's training loss before and after."""
+        check_is_fitted(self, "estimators_")
+        columns = {
+            "rows": self._group_rows,
+            "share": self.group_shares_,
+            "weight": self.group_weights_,
+            "pooled_loss": self._pooled_losses,
+            "loss": self.group_losses_,
+        }
+        index = population_index(self.groups_, tuple(self._group_levels))
+        return pd.DataFrame(columns, index)
+
     def _check_parameters(self, y: Any) -> None:
         if y is None:
             raise ValueError(
@@ -87,6 +107,12 @@ class MinMaxEstimator(ProbabilityEstimator):
         check_option("objective", self.objective, ("risk", "regret"))
         check_option("baseline", self.baseline, BASELINES)
         check_option("over", self.over, ("groups", "classes", "rows"))
+        if self.shrinkage != "auto":
+            if isinstance(self.shrinkage, str):
+                raise ValueError(
+                    f"shrinkage must be 'auto' or a number; got {self.shrinkage!r}."
+                )
+            check_number("shrinkage", self.shrinkage, at_least=0)
         check_number("tol", self.tol, above=0)
         check_integer("max_iter", self.max_iter, at_least=1)
         check_flag("verbose", self.verbose)
@@ -123,6 +149,12 @@ class MinMaxEstimator(ProbabilityEstimator):
                 "sensitive_features."
             )
         membership = choose_populations(X, self.sensitive_column, sensitive_features)
+        if membership is None and self._needs_populations():
+            raise ValueError(
+                f"{type(self).__name__} got no groups, so it has no worst group to "
+                f"fit for. {HOW_TO_PASS_GROUPS} To guard against other shifts, use "
+                "MultiDistributionCalibrator with over='classes' or over='rows'."
+            )
         rows = check_rows(
             to_numpy(X),
             y,
@@ -130,12 +162,16 @@ class MinMaxEstimator(ProbabilityEstimator):
             groups=groups,
             sensitive_features=membership if self._needs_populations() else None,
             features=features,
+            intersect=self.intersect,
         )
         check_option("weight_type", self.weight_type, WEIGHT_TYPES)
         estimator = self.estimator
         if not unwrap(estimator).steps:
             estimator = blind_to(estimator, self.sensitive_column, rows)
-        return Training(estimator, rows, get_loss(self.loss), self.weight_type)
+        training = Training(estimator, rows, get_loss(self.loss), self.weight_type)
+        with warnings_once():
+            refuse_memorising(training.learner)
+        return training
 
     def _needs_populations(self) -> bool:
         return self.over == "groups"
@@ -156,66 +192,68 @@ class MinMaxEstimator(ProbabilityEstimator):
             )
         return ambiguity._for_populations(groups)
 
-    def _warn_without_populations(self, training: Training) -> None:
-        if self.over == "groups" and training.rows.sensitive_features is None:
-            warn(
-                f"{type(self).__name__} got no groups, so this is an ordinary pooled "
-                "fit. Pass sensitive_features to fit, or set sensitive_column."
-            )
-
     def _solve(self, training: Training, ambiguity: AmbiguitySet) -> None:
         """Play the game on all rows, and measure what its answer really does."""
-        learner = training.learner
-        groups, codes = training.populations(self.over)
-        ambiguity = self._check_set(ambiguity, groups)
-        tol = max(self.tol, learner.resolution)
+        learner, membership = training.learner, training.populations(self.over)
+        ambiguity = self._check_set(ambiguity, membership.names)
+        tol, baseline = max(self.tol, learner.resolution), self._regret_baseline()
+        shrinkage = 0 if ambiguity._is_pooled() else self.shrinkage
         with warnings_once() as caught:
-            game = training.game(groups, codes, self._regret_baseline(), self.n_jobs)
-            saddle = game.play(ambiguity, tol, self.max_iter, verbose=self.verbose)
-            saddle = game.sharpen(saddle, ambiguity, tol, self.max_iter)
-        self.estimators_ = training.estimators(saddle.blend)
+            game, baselines = training.game(
+                membership, self.over, baseline, shrinkage, self.n_jobs
+            )
+            adversary = game.adversary(ambiguity)
+            saddle = game.play(adversary, tol, self.max_iter, verbose=self.verbose)
+            saddle = game.sharpen(saddle, adversary, tol, self.max_iter)
+        pooled = training.estimators(learner, [learner.pooled])
+        self.estimators_ = training.estimators(game.learner, saddle.blend.members)
         self.estimator_weights_ = saddle.blend.mix
         self.classes_ = learner.classes
         mirror_input(self, self.estimators_[0])
 
-        rows = training.rows
-        proba = self.predict_proba(rows.whole_X, features=rows.whole_features)[
-            rows.positions
-        ]
+        pooled_losses = learner.loss(training.proba(pooled, np.ones(1)), learner.y)
+        proba = training.proba(self.estimators_, self.estimator_weights_)
         losses = learner.loss(proba, learner.y)
         self.ambiguity_ = deepcopy(ambiguity)
-        self.groups_, self.group_shares_ = groups, game.shares
-        self.group_weights_ = saddle.weights
+        self.groups_, self.group_shares_ = membership.names, game.shares
+        self.group_weights_, self.group_baselines_ = saddle.weights, baselines
         self.group_losses_ = game.population_means(losses)
-        self.group_baselines_ = game.baselines
+        self._pooled_losses = game.population_means(pooled_losses)
+        self._group_rows = membership.totals(np.ones(len(losses))).astype(int)
+        self._group_levels = list(membership.levels)
         self.worst_case_loss_ = ambiguity._largest_mean(
-            self.group_losses_ - game.baselines, game.shares
+            self.group_losses_ - baselines, game.shares
         )
-        upper = self.worst_case_loss_ + saddle.blend.penalty
-        if isinstance(learner, CrossFittedLearner):
-            # Its entropy is out of fold, so the worst case must be too.
-            upper = saddle.blend.bound
+        upper = saddle.blend.bound
+        # Out-of-fold losses, and those of sampled labels, cannot be measured again.
+        if isinstance(player := game.learner, Learner) and not learner.resolution:
+            aimed = game.population_means(learner.loss.expected(proba, player.targets))
+            upper = adversary.worst_case(aimed - game.baselines) + saddle.blend.penalty
         self.duality_gap_ = max(upper - saddle.entropy, 0.0)
         self.certified_ = bool(
-            learner.exact
+            player.exact
             and not any(issubclass(kind, ConvergenceWarning) for _, kind in caught)
             and upper - saddle.entropy > -GAP_ROUNDING
             # Cross-fitted steps, as in TargetEncoder, predict on other features.
             and abs(upper - saddle.blend.bound) <= GAP_ROUNDING
         )
-        size = learner.effective_size(losses)
+        size, factor = learner.effective_size(losses), saddle.weights / game.shares
         self.effective_sample_size_ = float(
-            size / (saddle.weights**2 / game.shares).sum()
+            size / np.average(membership.by_row(factor) ** 2, weights=learner.weight)
         )
         self.n_iter_ = saddle.n_fits
         saddle.warn_if_unfinished(tol)
-        if self._regret_baseline() == "fit":
-            warn_of_small_populations(learner, groups, size * game.shares)
-        if len(groups) > 1:
-            warn_of_memorising(learner, losses)
+        if not game.price:
+            if baseline == "fit":
+                sizes = size * game.shares * len(membership.codes)
+                warn_of_small_populations(learner, membership.names, sizes)
+            self._warn_of_few_rows(size)
         last = unwrap(self.estimators_[self.estimator_weights_.argmax()]).model
         if isinstance(last, BaseCalibrator):
             last._warn_of_bounds()
+
+    def _warn_of_few_rows(self, size: float) -> None:
+        """Say if Q* leaves little of the rows; a set chosen out of fold need not."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = mirror_tags(super().__sklearn_tags__(), self.estimator)
@@ -246,17 +284,16 @@ class MultiDistributionCalibrator(MinMaxEstimator):
     The best answer to the mixture Q* of largest entropy is the min-max predictor. Q* is
     found by a few weighted fits of ``estimator``, and the result is a blend of them.
 
-    The promise covers the training rows and this loss only. The predictor is not
-    calibrated within each group, and it overfits small groups:
-    [`MultiDistributionCalibratorCV`][skcal.MultiDistributionCalibratorCV] checks on
-    held-out rows how much robustness pays.
+    By default the game is played on partially pooled estimates of each group's law,
+    so a small group's luck does not steer it. Where groups do not differ, the result is
+    about the pooled fit. The predictor is not calibrated within each group.
 
     Parameters
     ----------
     estimator : classifier or calibration map
         It needs ``predict_proba``, and a ``fit`` that takes ``sample_weight``. In a
         pipeline the weights go to the final step. Q* comes from training losses, so
-        for a model that memorises, such as a forest, fit only its calibration map.
+        a model that memorises, such as a forest, is refused: fit only its map.
     ambiguity : AmbiguitySet, default=None
         The mixtures to guard against. None is ``Simplex()``: the worst group.
     loss : {"log", "brier"}, default="log"
@@ -264,14 +301,21 @@ class MultiDistributionCalibrator(MinMaxEstimator):
     objective : {"risk", "regret"}, default="risk"
         Regret subtracts from each group the loss of ``estimator`` fitted to that group
         alone, so that a group does not count as worst merely for being noisy.
-    baseline : {"fit", "held_out"}, default="fit"
-        How regret finds that loss. ``"fit"`` takes the training loss of the group's own
-        fit, which flatters a small group, and warns of one. ``"held_out"``, which is
-        recommended, takes the pooled fit's loss less what the group gains out of fold
-        from its own fit, beyond what noise explains.
+    baseline : {"held_out", "fit"}, default="held_out"
+        How regret finds that loss. ``"held_out"`` takes the pooled fit's loss less what
+        the group gains out of fold from its own fit, beyond what noise explains.
+        ``"fit"`` takes the training loss of its own fit, which flatters a small group.
     over : {"groups", "classes", "rows"}, default="groups"
         What is reweighted. Classes guard against label shift, and rows against any
         shift within ``ambiguity``; neither uses group membership.
+    shrinkage : "auto" or float, default="auto"
+        How far each group's labels are pooled, with ``over="groups"``. ``"auto"``
+        learns how much the groups differ. A number gives a group of ``n`` rows
+        ``n / (n + shrinkage)`` of its own labels, and the rest of the pooled fit. 0 is
+        the exact program on the observed labels.
+    intersect : bool, default=True
+        Whether several columns give their intersections. If False, each value of each
+        column is a group, and the groups overlap.
     sensitive_column : str, int or list of them, default=None
         The columns of ``X`` that give the groups, instead of ``sensitive_features``.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
@@ -287,13 +331,17 @@ class MultiDistributionCalibrator(MinMaxEstimator):
 
     Attributes
     ----------
+    summary_ : DataFrame
+        A row per group: its ``rows``, its ``share``, its ``weight`` in Q*, and its
+        training loss under the pooled fit, ``pooled_loss``, and this one, ``loss``.
     groups_ : ndarray of shape (n_groups,)
-        The sorted groups; tuples for several columns; positions for ``over="rows"``.
+        The sorted groups: tuples for intersections, ``(column, value)`` with
+        ``intersect=False``, and positions for ``over="rows"``.
     group_weights_ : ndarray of shape (n_groups,)
         Q*, a mixture whose entropy is within the gap of the largest. Where groups are
         alike, quite different mixtures come that close.
     group_shares_ : ndarray of shape (n_groups,)
-        The observed mixture.
+        The observed mixture. Overlapping groups divide each row's weight between them.
     group_losses_ : ndarray of shape (n_groups,)
         The measured training loss of each group.
     group_baselines_ : ndarray of shape (n_groups,)
@@ -302,7 +350,8 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         The measured training loss, or regret, of the worst mixture in the set.
     duality_gap_ : float
         How far the worst case, plus any penalty of ``estimator``, lies above the
-        largest entropy found.
+        largest entropy found. With shrinkage both are on the pooled laws, and allow for
+        the penalty and the floor on the weights.
     certified_ : bool
         Whether the gap proves that no other parameters do better by more. That needs
         fits that are exact and convex: scaling maps and ridge or unpenalised
@@ -336,7 +385,7 @@ class MultiDistributionCalibrator(MinMaxEstimator):
     >>> from skcal import HistogramBinning, MultiDistributionCalibrator
     >>> y = [1] * 20 + [0] * 80 + [1] * 70 + [0] * 30
     >>> site = ["north"] * 100 + ["south"] * 100
-    >>> fair = MultiDistributionCalibrator(HistogramBinning(), tol=1e-7)
+    >>> fair = MultiDistributionCalibrator(HistogramBinning(), shrinkage=0, tol=1e-7)
     >>> _ = fair.fit([0.3] * 200, y, sensitive_features=site)
     >>> fair.group_weights_.round(2), fair.predict_proba([0.3]).round(2)
     (array([0.4, 0.6]), array([[0.5, 0.5]]))
@@ -349,8 +398,10 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         ambiguity: AmbiguitySet | None = None,
         loss: str = "log",
         objective: str = "risk",
-        baseline: str = "fit",
+        baseline: str = "held_out",
         over: str = "groups",
+        shrinkage: float | str = "auto",
+        intersect: bool = True,
         sensitive_column: Any = None,
         weight_type: str = "auto",
         tol: float = 1e-4,
@@ -364,6 +415,8 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         self.objective = objective
         self.baseline = baseline
         self.over = over
+        self.shrinkage = shrinkage
+        self.intersect = intersect
         self.sensitive_column = sensitive_column
         self.weight_type = weight_type
         self.tol = tol
@@ -394,7 +447,8 @@ class MultiDistributionCalibrator(MinMaxEstimator):
             Weights, as ``weight_type`` says. A pipeline's earlier steps get them
             only by requesting them through metadata routing.
         sensitive_features : array-like or DataFrame, default=None
-            The group of each row. Several columns give their intersections.
+            The group of each row. Several columns give their intersections,
+            unless ``intersect=False``.
         groups : array-like of shape (n_samples,), default=None
             Equal for rows that are not independent; not the groups to be fair to.
         features : array-like or DataFrame, default=None
@@ -409,14 +463,15 @@ class MultiDistributionCalibrator(MinMaxEstimator):
             X, y, sample_weight, sensitive_features, groups, features
         )
         self._solve(training, ambiguity)
-        self._warn_without_populations(training)
+        return self
+
+    def _warn_of_few_rows(self, size: float) -> None:
         effective = self.effective_sample_size_
-        size = effective * (self.group_weights_**2 / self.group_shares_).sum()
         if effective < min(FEW_ROWS_PER_CLASS * len(self.classes_), 0.499 * size):
+            by_group = self.over == "groups"
+            mend = "shrinkage='auto'" if by_group else "MultiDistributionCalibratorCV"
             warn(
                 f"Q* rests on about {effective:.0f} effective rows of {size:.0f}, so "
                 "the fit may be worse than a pooled one on new data, even for the "
-                "worst group. Use MultiDistributionCalibratorCV, or "
-                "ambiguity=ChiSquareBall(1)."
+                f"worst group. Use {mend}, or ambiguity=ChiSquareBall(1)."
             )
-        return self

@@ -13,10 +13,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._arrays import Array
 from .._estimator import progress
-from .._inputs import warn
+from .._inputs import Membership, warn
 from ..ambiguity import AmbiguitySet
+from ._adversary import Adversary
 from ._cut_models import PopulationCutModel, RowCutModel
-from ._learners import Learner
+from ._learners import Player
 
 # Dual values below this are the interior-point solver's zeros.
 SMALLEST_MIX = 1e-6
@@ -67,11 +68,21 @@ class Saddle:
 class Game:
     """The fits made so far, which serve every ambiguity set that is played."""
 
-    def __init__(self, learner: Learner, codes: Array | None, baselines: Array) -> None:
-        """Take each row's group, or None to make each row a group."""
-        self.learner, self.codes, self.baselines = learner, codes, baselines
-        self.sizes = self._totals(learner.weight)
-        self.shares = self.sizes / self.sizes.sum()
+    def __init__(
+        self,
+        learner: Player,
+        membership: Membership,
+        baselines: Array,
+        *,
+        by_row: bool = False,
+        price: float = 0.0,
+        floor: float = 0.0,
+    ) -> None:
+        """Take the populations, single rows if ``by_row``, and nature's terms."""
+        self.learner, self.membership, self.by_row = learner, membership, by_row
+        self.price, self.floor = price, floor
+        self.baselines, sizes = baselines, membership.totals(learner.weight)
+        self.shares = sizes / sizes.sum()
         self.members: list[Any] = []
         self.cuts: list[Array] = []
         self.offsets: list[float] = []
@@ -80,11 +91,15 @@ class Game:
 
     def population_means(self, row_values: Array) -> Array:
         """Return the weighted mean of each group."""
-        return self._totals(self.learner.weight * row_values) / self.sizes
+        return self.membership.means(row_values, self.learner.weight)
+
+    def adversary(self, ambiguity: AmbiguitySet) -> Adversary:
+        """Return nature, with this set to choose from."""
+        return Adversary(ambiguity, self.shares, self.price, self.floor)
 
     def play(
         self,
-        ambiguity: AmbiguitySet,
+        adversary: Adversary,
         tol: float,
         max_iter: int,
         *,
@@ -92,14 +107,13 @@ class Game:
         certify: bool = True,
     ) -> Saddle:
         """Fit until the gap is at most ``tol``, or ``max_iter`` times."""
-        alone = len(self.shares) == 1 or ambiguity._is_pooled()
-        weights = self.shares if alone else ambiguity._nearest(self.shares)
+        alone, weights = adversary.has_no_choice, adversary.start
         # What was reached inside a smaller set is a head start on this one.
-        visited = [w for w in self.fitted_at if ambiguity._surely_holds(w, self.shares)]
+        visited = [w for w in self.fitted_at if adversary.surely_allows(w)]
         model = (
-            RowCutModel(ambiguity, self.shares, np.array([*visited, weights]))
-            if self.codes is None
-            else PopulationCutModel(ambiguity, self.shares)
+            RowCutModel(adversary.ambiguity, self.shares, np.array([*visited, weights]))
+            if self.by_row
+            else PopulationCutModel(adversary)
         )
         best: Blend | None = None
         aim, entropy, promised = FIRST_AIM, 0.0, 0.0
@@ -108,7 +122,9 @@ class Game:
             visited.append(weights)
             cuts, offsets = np.array(self.cuts), np.array(self.offsets)
             # A fit that is not exact may lose to another fit at its own weights.
-            reached = np.array([(cuts @ each + offsets).min() for each in visited])
+            reached = np.array(
+                [(cuts @ w + offsets).min() - adversary.cost(w) for w in visited]
+            )
             if n_fits > 1 and len(visited) > 1:
                 delivered = reached[-1] - entropy >= DELIVERED * promised
                 aim = 1 - (1 - aim) / 10 if delivered else CAUTIOUS_AIM
@@ -122,7 +138,7 @@ class Game:
                     mix = peak.mix
                 # Among blends that are good enough, one estimator beats several.
                 best = min(
-                    self._blends(mix, ambiguity) + ([best] if best else []),
+                    self._blends(mix, adversary) + ([best] if best else []),
                     key=lambda b: (max(b.bound - entropy, tol), len(b.mix), b.bound),
                 )
             saddle = Saddle(centre, entropy, best, n_fits)
@@ -144,7 +160,7 @@ class Game:
         return saddle
 
     def sharpen(
-        self, saddle: Saddle, ambiguity: AmbiguitySet, tol: float, max_iter: int
+        self, saddle: Saddle, adversary: Adversary, tol: float, max_iter: int
     ) -> Saddle:
         """Spend a few more fits on Q*, which a small gap alone leaves loose.
 
@@ -153,11 +169,11 @@ class Game:
         spare = min(SHARPENING_FITS, max_iter - saddle.n_fits)
         goal, before = max(tol / 1000, SMALLEST_GAP), self.n_fits
         few = self.learner.exact and 1 < len(self.shares) <= FEW_GROUPS
-        if ambiguity._is_pooled() or not (
+        if adversary.has_no_choice or not (
             few and spare > 1 and goal < saddle.gap <= tol
         ):
             return saddle
-        again = self.play(ambiguity, goal, spare)
+        again = self.play(adversary, goal, spare)
         simpler = len(again.blend.mix) <= len(saddle.blend.mix)
         best = again if simpler and again.gap < saddle.gap else saddle
         return replace(best, n_fits=saddle.n_fits + self.n_fits - before)
@@ -165,12 +181,12 @@ class Game:
     def _fit(self, weights: Array, best: Blend | None) -> None:
         if any(weights is each for each in self.fitted_at):
             return
-        ratio = weights / self.shares
-        row_weight = self.learner.weight * (
-            ratio if self.codes is None else ratio[self.codes]
-        )
-        start = None if best is None else best.members[best.mix.argmax()]
-        self._add_cut(self.learner.fit(row_weight, start))
+        if weights is self.shares and not self.members:
+            self._add_cut(self.learner.pooled)
+        else:
+            factor = self.membership.by_row(weights / self.shares)
+            start = None if best is None else best.members[best.mix.argmax()]
+            self._add_cut(self.learner.fit(self.learner.weight * factor, start))
         self.fitted_at.append(weights)
         self.n_fits += 1
 
@@ -180,22 +196,19 @@ class Game:
         self.cuts.append(losses - self.baselines)
         self.offsets.append(self.learner.penalty(member))
 
-    def _blends(self, mix: Array, ambiguity: AmbiguitySet) -> list[Blend]:
+    def _blends(self, mix: Array, adversary: Adversary) -> list[Blend]:
         """Blend predictions by ``mix`` and, where the learner can, parameters too."""
         used = np.flatnonzero(mix > SMALLEST_MIX)
         mix = mix[used] / mix[used].sum()
         # The loss is convex in the prediction, so the mean cut bounds the blend's.
         losses = mix @ np.array([self.cuts[index] for index in used])
         penalty = float(mix @ np.array(self.offsets)[used])
-        bound = ambiguity._largest_mean(losses, self.shares) + penalty
+        bound = adversary.worst_case(losses) + penalty
         mixed = Blend([self.members[index] for index in used], mix, penalty, bound)
         if len(used) == 1 or not self.learner.merges:
             return [mixed]
         # The merged predictor costs no fit, and its cut is the tighter one.
         self._add_cut(mixed.mix @ np.array(mixed.members))
         penalty = self.offsets[-1]
-        bound = ambiguity._largest_mean(self.cuts[-1], self.shares) + penalty
+        bound = adversary.worst_case(self.cuts[-1]) + penalty
         return [mixed, Blend([self.members[-1]], np.ones(1), penalty, bound)]
-
-    def _totals(self, row_values: Array) -> Array:
-        return row_values if self.codes is None else np.bincount(self.codes, row_values)

@@ -4,16 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy, deepcopy
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import clone
 
-from .._arrays import Array, Tensor, to_numpy
+from .._arrays import PROBA_FLOOR, Array, Tensor, smooth, to_numpy
 from .._estimator import FORMAT_VERSION, predict_sample, unrouted
-from .._inputs import NewRows, Rows, Sample, check_new_scores, row_keys
+from .._inputs import NewRows, Rows, Sample, check_new_scores, held_warnings, row_keys
 from .._misreads import Split
-from .._models import fit_model, model_input, scores_of, share_rows
+from .._models import as_numbers_of, fit_model, model_input, scores_of, share_rows
 from .._noise import Observations
 from .._softmax import SoftmaxProblem, WeightedProblem, loss_keys
 from ..calibrators import BaseCalibrator
@@ -22,28 +23,27 @@ from ..losses import LOG_LOSS, Loss
 # Out-of-fold losses differ between fits by about this over the root of the sample size.
 REFIT_NOISE = 0.15
 
+AnyRows = TypeVar("AnyRows", bound=Rows)
 
-class Learner(ABC):
-    """An estimator with its training rows, less those of zero weight.
 
-    ``y`` holds indices into ``classes``. A member is whatever ``fit`` returns.
-    """
+class Player(ABC):
+    """All that the game asks of its learner. A member is whatever ``fit`` returns."""
 
     rows: Rows
-    y: Array
-    classes: Array
-    loss: Loss
     # Whether fits minimise the weighted loss plus the penalty, which proves the gap.
     exact = False
     # Whether members are arrays of parameters that can be averaged.
     merges = False
-    # The least gap that its fits can resolve.
-    resolution = 0.0
 
     @property
     def weight(self) -> Array:
         """The rows' own weights."""
         return self.rows.weight
+
+    @cached_property
+    def pooled(self) -> Any:
+        """The member that is fitted to the rows' own weights."""
+        return self.fit(self.weight)
 
     @abstractmethod
     def fit(self, weight: Array, start: Any = None) -> Any:
@@ -53,13 +53,83 @@ class Learner(ABC):
     def row_losses(self, member: Any) -> Array:
         """Return the loss of each training row."""
 
+    def penalty(self, member: Any) -> float:
+        """Return the part of the fit's objective that is not loss, where known."""
+        return 0.0
+
+    def fitted_estimator(self, member: Any) -> Any:
+        """Turn a member into an estimator that predicts."""
+        return member
+
+    def tighten(self) -> bool:
+        """Switch to exact fits, and tell whether that changed anything."""
+        return False
+
+
+class Learner(Player):
+    """An estimator with its training rows, less those of zero weight.
+
+    ``y`` holds indices into ``classes``.
+    """
+
+    y: Array
+    # What fits and losses aim at: ``y``, or a law over the classes for each row.
+    targets: Array
+    classes: Array
+    loss: Loss
+    # Where a fit that is given no other member starts, if it can.
+    start: Any = None
+    # The least gap that its fits can resolve.
+    resolution = 0.0
+
+    @abstractmethod
+    def proba(self, member: Any) -> Array:
+        """Return the probabilities of the training rows."""
+
+    def row_losses(self, member: Any) -> Array:
+        return self.loss.expected(self.proba(member), self.targets)
+
     @abstractmethod
     def take(self, rows: Array) -> "Learner":
         """Return the learner of some of the rows."""
 
     @abstractmethod
+    def held_out_proba(self, train_weight: Array, tested: Array) -> Array:
+        """Return ``tested`` rows' probabilities under a plain fit to other weights.
+
+        A class that this fit cannot know gets exactly 0.
+        """
+
+    @abstractmethod
+    def relabelled(self, source: Array, y: Array, share: Array) -> "Learner":
+        """Return the learner of copies of rows, each with a label and a share."""
+
+    @abstractmethod
+    def inputs(self, proba: Array) -> Array:
+        """Return what the estimator reads, as numbers, given its pooled ``proba``."""
+
+    def with_targets(self, targets: Array) -> "Learner | None":
+        """Return the learner of a law of labels in each row, if it takes such laws."""
+        return None
+
+    def try_held_out(self, train_weight: Array, tested: Array) -> Array | None:
+        """Return ``held_out_proba`` quietly, or None if only all rows can be fitted."""
+        try:
+            # The fit to all rows has raised these warnings already.
+            with held_warnings():
+                return self.held_out_proba(train_weight, tested)
+        except (IndexError, ValueError):
+            # So it is with a search that has a list of splits.
+            return None
+
     def held_out_losses(self, train_weight: Array, tested: Array) -> Array:
-        """Return ``tested`` rows' losses under a plain fit; NaN if it cannot say."""
+        """Return ``tested`` rows' losses under a plain fit to other weights."""
+        return self.known_losses(self.held_out_proba(train_weight, tested), tested)
+
+    def known_losses(self, proba: Array, tested: Array) -> Array:
+        """Return ``tested`` rows' losses; NaN where the fit never saw their class."""
+        y = self.y[tested]
+        return np.where(proba[np.arange(len(y)), y] > 0, self.loss(proba, y), np.nan)
 
     @abstractmethod
     def fold_keys(self) -> tuple[Array, Array]:
@@ -87,24 +157,18 @@ class Learner(ABC):
 
     def plain_fit(self) -> Any:
         """Return an estimator fitted to the rows' own weights."""
-        return self.fitted_estimator(self.fit(self.weight))
-
-    def penalty(self, member: Any) -> float:
-        """Return the part of the fit's objective that is not loss, where known."""
-        return 0.0
-
-    def fitted_estimator(self, member: Any) -> Any:
-        """Turn a member into an estimator that predicts."""
-        return member
-
-    def tighten(self) -> bool:
-        """Switch to exact fits, and tell whether that changed anything."""
-        return False
+        return self.fitted_estimator(self.pooled)
 
     def own_loss(self) -> float:
         """Return the mean loss of a plain fit to these rows."""
-        losses = self.row_losses(self.fit(self.weight))
-        return float(np.average(losses, weights=self.weight))
+        return float(np.average(self.row_losses(self.pooled), weights=self.weight))
+
+    def _aimed_at(self, targets: Array) -> Self:
+        """Return a copy for other targets, whose fits start from this pooled fit."""
+        start, other = self.pooled, copy(self)
+        del other.pooled
+        other.targets, other.start = targets, start
+        return other
 
 
 class MapLearner(Learner):
@@ -113,23 +177,31 @@ class MapLearner(Learner):
     def __init__(self, reader: BaseCalibrator, sample: Sample, loss: Loss) -> None:
         """Take a map that has read ``sample`` but is not fitted."""
         self.reader, self.sample, self.loss = reader, sample, loss
-        self.rows, self.y, self.classes = sample, sample.y, sample.classes
+        self.rows, self.classes = sample, sample.classes
+        self.y = self.targets = sample.y
 
     def fit(self, weight: Array, start: Any = None) -> Any:
         fitted = copy(self.reader)
         fitted._fit(self.sample.reweighted(weight))
         return fitted
 
-    def row_losses(self, member: Any) -> Array:
-        proba = predict_sample(member, self.sample)
-        return self.loss(proba, self.y)
+    def proba(self, member: Any) -> Array:
+        return predict_sample(self.fitted_estimator(member), self.sample)
 
     def take(self, rows: Array) -> Learner:
         return map_learner(self.reader, self.sample.take(rows), self.loss)
 
-    def held_out_losses(self, train_weight: Array, tested: Array) -> Array:
-        test = self.sample.take(tested)
-        return self.loss(predict_sample(self._fit_part(train_weight), test), test.y)
+    def held_out_proba(self, train_weight: Array, tested: Array) -> Array:
+        return predict_sample(self._fit_part(train_weight), self.sample.take(tested))
+
+    def relabelled(self, source: Array, y: Array, share: Array) -> Learner:
+        copies = _copies(self.sample, source, y, share)
+        return map_learner(self.reader, copies, self.loss)
+
+    def inputs(self, proba: Array) -> Array:
+        if self.sample.whole_features is None:
+            return np.log(smooth(proba, self.sample.size))
+        return as_numbers_of(self.sample.with_X(self.sample.features))
 
     def fold_keys(self) -> tuple[Array, Array]:
         return loss_keys(self.sample)
@@ -158,9 +230,9 @@ class CrossFittedLearner(MapLearner):
         # Uneven weights hold less evidence, which the map must know to stop in time.
         evidence = Observations(weight, weight / self.weight).effective_weights()
         fitted = copy(self.reader)
-        return fitted, self.loss(self.refit(fitted, evidence), self.y)
+        return fitted, self.refit(fitted, evidence)
 
-    def row_losses(self, member: tuple[Any, Array]) -> Array:
+    def proba(self, member: tuple[Any, Array]) -> Array:
         return member[1]
 
     def fitted_estimator(self, member: tuple[Any, Array]) -> Any:
@@ -172,7 +244,7 @@ class CrossFittedLearner(MapLearner):
         return fitted
 
 
-class _ParametricMapLearner(MapLearner):
+class ParametricMapLearner(MapLearner):
     """A map that holds its preprocessing and penalty fixed while weights change."""
 
     merges = True
@@ -183,19 +255,23 @@ class _ParametricMapLearner(MapLearner):
         super().__init__(learner.reader, learner.sample, learner.loss)
         self.poser, self.problem = poser, problem
         self.exact = self.loss.name in problem.exact_for
-        self.pooled: Array | None = None
 
     def fit(self, weight: Array, start: Any = None) -> Array:
-        start = self.pooled if start is None else start
+        start = self.start if start is None else start
         return self.problem.solve(weight, self.loss, start)
+
+    def with_targets(self, targets: Array) -> Learner:
+        other = self._aimed_at(targets)
+        other.problem = self.problem.with_targets(targets)
+        return other
 
     def diverges(self) -> bool:
         """Tell whether separable rows leave an unpenalised map without an optimum."""
         problem = self.problem
         if not isinstance(problem, SoftmaxProblem) or problem.design.ridge.any():
             return False
-        self.pooled = problem.solve(self.weight, LOG_LOSS)
-        return problem.is_separated(self.pooled)
+        self.start = problem.solve(self.weight, LOG_LOSS)
+        return problem.is_separated(self.start)
 
     def row_losses(self, member: Array) -> Array:
         return self.problem.row_losses(member, self.loss)
@@ -217,7 +293,7 @@ def map_learner(reader: BaseCalibrator, sample: Sample, loss: Loss) -> MapLearne
     problem = poser._weighted_problem(sample)
     if problem is None:
         return learner
-    parametric = _ParametricMapLearner(learner, poser, problem)
+    parametric = ParametricMapLearner(learner, poser, problem)
     # The map's own fit bounds its parameters on separable rows, and says so.
     return learner if parametric.diverges() else parametric
 
@@ -228,26 +304,32 @@ class ModelLearner(Learner):
     def __init__(self, estimator: Any, rows: Rows, loss: Loss) -> None:
         self.estimator, self.rows, self.loss = estimator, rows, loss
         self.classes, self.y = np.unique(rows.y, return_inverse=True)
-        self.X = model_input(estimator, rows, rows)
+        self.X, self.targets = model_input(estimator, rows, rows), self.y
 
     def fit(self, weight: Array, start: Any = None) -> Any:
         return self._fit_copy(clone(self.estimator), weight)
 
-    def row_losses(self, member: Any) -> Array:
+    def proba(self, member: Any) -> Array:
         rows = NewRows(self.X, features=self.rows.features)
-        return self.loss(to_numpy(member_proba(member, rows, self.classes)), self.y)
+        return to_numpy(member_proba(self.fitted_estimator(member), rows, self.classes))
 
     def take(self, rows: Array) -> Learner:
         return type(self)(self.estimator, self.rows.take(rows), self.loss)
 
-    def held_out_losses(self, train_weight: Array, tested: Array) -> Array:
+    def held_out_proba(self, train_weight: Array, tested: Array) -> Array:
         train, test = self.rows.reweighted(train_weight), self.rows.take(tested)
         part = type(self)(self.estimator, train, self.loss)
         if len(part.classes) == 1:
-            return np.full(len(test), np.nan)
-        proba = member_proba(part.plain_fit(), test, self.classes, train)
-        known = np.isin(test.y, part.classes)
-        return np.where(known, self.loss(proba, self.y[tested]), np.nan)
+            return np.zeros((len(test), len(self.classes)))
+        proba = to_numpy(member_proba(part.plain_fit(), test, self.classes, train))
+        return np.maximum(proba, PROBA_FLOOR) * np.isin(self.classes, part.classes)
+
+    def relabelled(self, source: Array, y: Array, share: Array) -> Learner:
+        copies = _copies(self.rows, source, self.classes[y], share)
+        return type(self)(self.estimator, copies, self.loss)
+
+    def inputs(self, proba: Array) -> Array:
+        return as_numbers_of(self.rows)
 
     def fold_keys(self) -> tuple[Array, Array]:
         return row_keys(self.rows.X), np.zeros(len(self.rows))
@@ -265,6 +347,13 @@ class ModelLearner(Learner):
         rows = replace(self.rows, weight=weight.copy(), weighted=True)
         with unrouted():
             return fit_model(estimator, rows, self.X)
+
+
+def _copies(rows: AnyRows, source: Array, y: Array, share: Array) -> AnyRows:
+    """Return copies of rows, which no fold of the estimator's own may part."""
+    copies = rows.take(source)
+    clusters = source if rows.clusters is None else rows.clusters[source]
+    return replace(copies, y=y, weight=copies.weight * share, groups=clusters)
 
 
 def member_proba(

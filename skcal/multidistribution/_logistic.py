@@ -18,6 +18,7 @@ from ._learners import ModelLearner
 
 # The default solver stops some 1e-5 above the least loss, too near tol for a proof.
 EXACT_SETTINGS = {"gtol": 1e-7, "maxiter": 200}
+ROUGH_SETTINGS = {"gtol": 5e-4, "maxiter": 30}
 MOST_LOSS_LEFT = 1e-6
 
 
@@ -58,12 +59,15 @@ class LogisticLearner(ModelLearner):
     template: Any = None
 
     def fit(self, weight: Array, start: Any = None) -> Array:
+        if self.targets.ndim == 2:
+            return self._fit_by_newton(weight, self.start if start is None else start)
         if start is None or not self.tightened:
             start = self._fit_roughly(weight, start)
-        return self._fit_exactly(weight, start) if self.tightened else start
+        return self._fit_by_newton(weight, start) if self.tightened else start
 
-    def row_losses(self, member: Array) -> Array:
-        return super().row_losses(self.fitted_estimator(member))
+    def with_targets(self, targets: Array) -> "LogisticLearner":
+        # scikit-learn takes only labels, and its fit to them gives the start.
+        return self._aimed_at(targets)
 
     def penalty(self, member: Array) -> float:
         coef = member.reshape(len(self.template.coef_), -1)[:, :-1]
@@ -92,7 +96,7 @@ class LogisticLearner(ModelLearner):
             self.template = model
         return np.column_stack([model.coef_, model.intercept_]).ravel().astype(float)
 
-    def _fit_exactly(self, weight: Array, start: Array) -> Array:
+    def _fit_by_newton(self, weight: Array, start: Array) -> Array:
         """Polish the coefficients by Newton's method.
 
         scikit-learn's solvers warn by a verdict that depends on the features' units.
@@ -100,7 +104,9 @@ class LogisticLearner(ModelLearner):
         X = self.X if sparse.issparse(self.X) else np.asarray(self.X)
         X, n_margins = X.astype(np.float64, copy=False), len(self.template.coef_)
         share, ridge = weight[:, None] / weight.sum(), self._ridge()
-        hit = self.y[:, None] == np.arange(len(self.classes))
+        law = self.targets
+        if law.ndim == 1:
+            law = law[:, None] == np.arange(len(self.classes))
         last: dict[bytes, Array] = {}
 
         def logits(point: Array) -> Array:
@@ -121,8 +127,8 @@ class LogisticLearner(ModelLearner):
             return np.column_stack([by_coef, by_bias]).ravel()
 
         def objective(point: Array) -> tuple[float, Array]:
-            value = self.penalty(point) - share[:, 0] @ log_proba(point)[hit]
-            return value, pull_back(np.exp(log_proba(point)) - hit, point)
+            value = self.penalty(point) - share[:, 0] @ (log_proba(point) * law).sum(1)
+            return value, pull_back(np.exp(log_proba(point)) - law, point)
 
         def curve(point: Array, step: Array) -> Array:
             proba = np.exp(log_proba(point))
@@ -135,8 +141,10 @@ class LogisticLearner(ModelLearner):
             method="trust-ncg",
             jac=True,
             hessp=curve,
-            options=EXACT_SETTINGS,
+            options=EXACT_SETTINGS if self.tightened else ROUGH_SETTINGS,
         )
+        if not self.tightened:
+            return best.x
         proba = np.exp(log_proba(best.x))[:, -n_margins:]
         slope = objective(best.x)[1].reshape(n_margins, -1).T
         if self._loss_left(X, slope, share * proba * (1 - proba)) > MOST_LOSS_LEFT:

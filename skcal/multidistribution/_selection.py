@@ -24,11 +24,12 @@ class HeldOutLosses:
     ) -> None:
         """Count rows, given their losses with shape ``(n_candidates, n_rows)``."""
         total: Any = partial(np.bincount, codes, minlength=len(self.size))
-        self.size, self.baseline = total(weight), total(weight * baselines)
+        self.size += total(weight)
+        self.baseline += total(weight * baselines)
         for i, first in enumerate(losses):
-            self.total[i] = total(weight * first)
+            self.total[i] += total(weight * first)
             for j, second in enumerate(losses):
-                self.products[:, i, j] = total(weight * first * second)
+                self.products[:, i, j] += total(weight * first * second)
 
 
 def choose_candidate(

@@ -9,17 +9,18 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from .._arrays import PROBA_FLOOR, Array, Tensor, namespace
+from .._arrays import PROBA_FLOOR, Array, Tensor, namespace, to_numpy
 from .._estimator import is_map, is_plain, routing_enabled, unrouted
-from .._inputs import NewRows, Rows, refuse_two_spellings
+from .._inputs import Membership, NewRows, Rows, refuse_two_spellings
 from .._models import model_input, unwrap, weight_keyword
 from .._noise import read_for_fit
 from ..calibrators._base import check_map
 from ..losses import Loss
-from ._baselines import baselines
-from ._game import Blend, Game
-from ._learners import Learner, ModelLearner, map_learner, member_proba
+from ._baselines import held_out_gains, own_losses
+from ._game import Game
+from ._learners import Learner, ModelLearner, Player, map_learner, member_proba
 from ._logistic import LogisticLearner, is_ridge_logistic
+from ._shrinkage import Pooling, partially_pooled
 
 
 def check_estimator(estimator: Any) -> None:
@@ -76,6 +77,7 @@ class Training:
                 weight_type=weight_type or "counts",
                 groups=rows.groups,
                 sensitive_features=rows.sensitive_features,
+                intersect=rows.intersect,
                 features=rows.features if estimator._uses_features() else None,
             )
             if weight_type is None:
@@ -100,40 +102,66 @@ class Training:
             self.rows, weight=read.weight, unit_weight=read.unit_weight, weighted=True
         )
 
-    def populations(self, over: str) -> tuple[Array, Array | None]:
-        """Return the groups' names and each row's group, or None if rows are groups."""
+    def populations(self, over: str) -> Membership:
+        """Return what is reweighted."""
         if over == "rows":
-            return self.rows.positions, None
+            return Membership(self.rows.positions, np.arange(len(self.rows))[None])
         if over == "classes":
             present, codes = np.unique(self.learner.y, return_inverse=True)
-            return self.learner.classes[present], codes
-        if self.rows.sensitive_features is None:
-            return np.array(["all"]), np.zeros(len(self.rows), dtype=np.intp)
-        return self.rows.populations()
+            return Membership(self.learner.classes[present], codes[None])
+        return self.rows.membership
 
     def game(
         self,
-        groups: Array,
-        codes: Array | None,
+        membership: Membership,
+        over: str,
         baseline: str | None,
+        shrinkage: float | str,
         n_jobs: int | None,
-    ) -> Game:
-        """Set up the game; risk has no baseline."""
-        if baseline is None or codes is None:
-            return Game(self.learner, codes, np.zeros(len(groups)))
-        losses = baselines(self.learner, baseline, groups, codes, n_jobs)
-        return Game(self.learner, codes, losses)
+    ) -> tuple[Game, Array]:
+        """Set up the game, and return with it the baselines of the observed losses."""
+        learner, is_regret = self.learner, baseline is not None
+        if shrinkage and over == "groups" and len(membership) > 1:
+            pooling = partially_pooled(learner, membership, shrinkage, is_regret)
+        else:
+            pooling = Pooling(learner, learner.y)
+        player, targets, price, floor = pooling
+        aimed = observed = np.zeros(len(membership))
+        if is_regret:
+            # The pooled fit has the same regret on the targets as on the labels.
+            proba = learner.proba(learner.pooled)
+            aimed, observed = (
+                membership.means(learner.loss.expected(proba, each), learner.weight)
+                for each in (targets, learner.y)
+            )
+            if baseline == "fit":
+                gains = aimed - own_losses(learner, targets, membership, n_jobs)
+            else:
+                gains = held_out_gains(learner, membership, n_jobs)
+            aimed, observed = aimed - gains, observed - gains
+        terms: dict[str, Any] = {
+            "by_row": over == "rows",
+            "price": price,
+            "floor": floor,
+        }
+        return Game(player, membership, aimed, **terms), observed
 
-    def estimators(self, blend: Blend) -> list[Any]:
-        """Return the blend's members as estimators that take the caller's ``X``."""
+    def estimators(self, player: Player, members: list[Any]) -> list[Any]:
+        """Return a player's members as estimators that take the caller's ``X``."""
         estimators = []
-        for member in blend.members:
-            fitted = self.learner.fitted_estimator(member)
+        for member in members:
+            fitted = player.fitted_estimator(member)
             for pipeline in reversed(self.steps):
                 steps = [*pipeline.steps[:-1], (pipeline.steps[-1][0], fitted)]
                 fitted = Pipeline(**pipeline.get_params(deep=False) | {"steps": steps})
             estimators.append(fitted)
         return estimators
+
+    def proba(self, estimators: list[Any], mix: Array) -> Array:
+        """Return a blend's probabilities of the training rows, from the whole input."""
+        rows = NewRows(self.rows.whole_X, features=self.rows.whole_features)
+        proba = blended_proba(estimators, mix, rows, self.learner.classes)
+        return to_numpy(proba)[self.rows.positions]
 
 
 def _fit_head(head: Pipeline, X: Any, labels: Array, weight: Array) -> Any:

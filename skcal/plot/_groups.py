@@ -20,7 +20,8 @@ class GroupCalibrationDisplay(Display):
     Parameters
     ----------
     report : DataFrame
-        The result of [`group_report`][skcal.metrics.group_report].
+        The result of [`group_report`][skcal.metrics.group_report], or a min-max fit's
+        ``summary_``, which shows each group's loss beside that of the pooled fit.
 
     Attributes
     ----------
@@ -53,7 +54,7 @@ class GroupCalibrationDisplay(Display):
         """
         fair = held_min_max(estimator)
         if fair is not None and fair.over == "groups":
-            kwargs.setdefault("model", fair)
+            kwargs = {"model": fair, "intersect": fair.intersect} | kwargs
         return super().from_estimator(estimator, X, y, **kwargs)
 
     @classmethod
@@ -94,17 +95,17 @@ class GroupCalibrationDisplay(Display):
         report = self.report.sort_values("loss")
         rows = np.arange(len(report))
         ax = self._use_axes(ax, height=1.6 + 0.2 * max(len(rows), 5))
-        ax.barh(rows, report["refinement"], color="0.75", label="refinement")
-        ax.barh(
-            rows,
-            report["calibration"],
-            left=report["refinement"],
-            color="C3",
-            label="calibration",
-        )
-        names = [
-            f"{plain(name)} ({size:,.0f})" for name, size in report["size"].items()
-        ]
+        if "pooled_loss" in report:
+            size = report["rows"]
+            ax.barh(rows, report["loss"], color="0.75", label="min-max")
+            ax.plot(report["pooled_loss"], rows, "|", color="C3", ms=9, label="pooled")
+        else:
+            size, below = report["size"], report["refinement"]
+            ax.barh(rows, below, color="0.75", label="refinement")
+            ax.barh(
+                rows, report["calibration"], left=below, color="C3", label="calibration"
+            )
+        names = [f"{plain(name)} ({count:,.0f})" for name, count in size.items()]
         ax.set_yticks(rows, names, fontsize="small")
         ax.set_ylim(-0.6, len(rows) - 0.4)
         ax.set_xlabel("Loss")
@@ -113,7 +114,7 @@ class GroupCalibrationDisplay(Display):
         if "weight" in report:
             self.weight_ax_ = side = _panel_beside(ax)
             side.barh(rows, report["weight"], color="C0", label="Q*")
-            share = report["size"] / report["size"].sum()
+            share = report.get("share", size / size.sum())
             side.plot(share, rows, "|", color="black", ms=9, label="share of rows")
             side.tick_params(labelleft=False)
             side.set_xlabel("Weight")

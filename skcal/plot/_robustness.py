@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from .._estimator import check_predictions, unrouted
 from .._inputs import check_rows, choose_populations
-from .._models import HeldOutScores, split_rows
+from .._models import HeldOutScores, intersects, split_rows
 from ..ambiguity import ChiSquareBall
 from ..losses import get_loss
 from ..metrics import worst_group_loss
@@ -114,6 +114,7 @@ class RobustnessDisplay(Display):
             sample_weight,
             groups=groups,
             sensitive_features=membership,
+            intersect=intersects(estimator),
             features=features,
         ).with_weight()
         splits, classes = split_rows(rows, cv), np.unique(rows.y)
@@ -142,6 +143,7 @@ class RobustnessDisplay(Display):
             labels=classes,
             sample_weight=tested.weight,
             sensitive_features=tested.sensitive_features,
+            intersect=tested.intersect,
             **kwargs,
         )
 
@@ -152,6 +154,7 @@ class RobustnessDisplay(Display):
         y_proba: Any,
         *,
         sensitive_features: Any = None,
+        intersect: bool = True,
         labels: Any = None,
         sample_weight: Any = None,
         input_type: str = "proba",
@@ -164,7 +167,7 @@ class RobustnessDisplay(Display):
 
         Parameters
         ----------
-        y_true, sensitive_features, labels, sample_weight, input_type, loss
+        y_true, sensitive_features, intersect, labels, sample_weight, input_type, loss
             As in [`worst_group_loss`][skcal.metrics.worst_group_loss].
         y_proba : dict
             The probabilities at each radius, in the order in which to join them.
@@ -192,6 +195,7 @@ class RobustnessDisplay(Display):
                     labels=labels,
                     sample_weight=sample_weight,
                     sensitive_features=sensitive_features,
+                    intersect=intersect,
                     input_type=input_type,
                     loss=loss,
                 ),

@@ -17,7 +17,7 @@ from skcal import (
     TemperatureScaling,
     VectorScaling,
 )
-from tests.public import MAPS, build_quick, predict, sites, takes
+from tests.public import MAPS, build_quick, needed, predict
 from tests.simulate import draw, log_loss
 
 PLATT = TemperatureScaling(fit_intercept=True)
@@ -128,13 +128,12 @@ def masked_logits():
 
 @pytest.mark.parametrize("name", [*MAPS, MultiDistributionCalibrator.__name__])
 @pytest.mark.parametrize("form", ["-inf", "-1e9", "proba"])
-@pytest.mark.filterwarnings(r"ignore:Q\* rests on", "ignore:.*got no features")
+@pytest.mark.filterwarnings(r"ignore:Q\* rests on")
 def test_masked_classes_stay_impossible(name, form):
     z, y, masked = masked_logits()
     X = {"-inf": z, "-1e9": z.clip(-1e9), "proba": softmax(z, axis=1)}[form]
     model = build_quick(name, input_type="proba" if form == "proba" else "logits")
-    by_site = takes(model.fit, "sensitive_features")
-    model.fit(X[:200], y[:200], **{"sensitive_features": sites(200)} if by_site else {})
+    model.fit(X[:200], y[:200], **needed(model, "fit", 200))
     mapped = predict(model, X[200:])
     assert mapped[masked[200:]].max() < 1e-20
     np.testing.assert_allclose(mapped.sum(axis=1), 1)
@@ -143,11 +142,11 @@ def test_masked_classes_stay_impossible(name, form):
 @pytest.mark.parametrize(
     "calibrator", [VectorScaling(), GroupwiseCalibration()], ids=repr
 )
-@pytest.mark.filterwarnings("ignore:.*got no groups")
 def test_one_masked_label_lifts_the_masks(calibrator):
     z, y, masked = masked_logits()
     y[7] = masked[7].argmax()
-    assert on_logits(calibrator).fit_transform(z, y)[masked].min() > 1e-4
+    model = on_logits(calibrator).fit(z, y, **needed(calibrator, "fit", len(y)))
+    assert predict(model, z)[masked].min() > 1e-4
 
 
 def test_classes_without_votes_stay_possible():

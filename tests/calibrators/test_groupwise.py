@@ -71,8 +71,8 @@ def test_unknown_and_missing_groups(data):
     pooled = VectorScaling().fit(scores, y).transform([0.2])
     by_group.set_params(unknown_group="pooled")
     np.testing.assert_allclose(by_group.transform([0.2], [7]), pooled)
-    with pytest.warns(UserWarning, match="got no groups"):
-        np.testing.assert_allclose(by_group.fit(scores, y).transform([0.2]), pooled)
+    with pytest.raises(ValueError, match=r"got no groups.*sensitive_column"):
+        by_group.fit(scores, y)
 
 
 def test_routing_and_frames_need_no_requests(data):

@@ -157,12 +157,10 @@ def test_groups_keep_the_trees_from_learning_who_is_who():
     assert losses[0] < 1.05 * least < losses[1]
 
 
-def test_without_features_it_warns_and_equals_init():
-    scores, y, X, _ = task()
-    with pytest.warns(UserWarning, match="no features"):
-        model = quick().fit(scores, y)
-    expected = TemperatureScaling().fit(scores, y).predict_proba(scores)
-    assert_array_equal(model.predict_proba(scores, features=X), expected)
+def test_features_are_needed_to_fit_and_to_predict():
+    scores, y, _, _ = task()
+    with pytest.raises(ValueError, match=r"no features.*RecalibratedClassifier"):
+        quick().fit(scores, y)
     with pytest.raises(ValueError, match="Pass features="):
         fitted().predict_proba(scores)
 

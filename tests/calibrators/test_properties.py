@@ -8,14 +8,13 @@ from hypothesis.extra.numpy import arrays
 
 from skcal.metrics import utility_calibration_error
 from tests import brute_force
-from tests.public import MAPS, build_quick
+from tests.public import MAPS, build_quick, needed, predict
 from tests.simulate import predictions
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.filterwarnings("ignore:The calibration rows are perfectly separable"),
     pytest.mark.filterwarnings("ignore:The temperature reached its upper bound"),
-    pytest.mark.filterwarnings("ignore:GroupwiseCalibration got no groups"),
 ]
 every_map = pytest.mark.parametrize("name", MAPS)
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=8)
@@ -41,7 +40,9 @@ def awkward(draw):
 
 def mapped(name, proba, y, new, weight=None, classes=None):
     classes = range(proba.shape[1]) if classes is None else classes
-    return build_quick(name, classes=classes).fit(proba, y, weight).predict_proba(new)
+    model = build_quick(name, classes=classes)
+    model.fit(proba, y, weight, **needed(model, "fit", len(y), [0] * len(y)))
+    return predict(model, new, [0] * len(new))
 
 
 @every_map

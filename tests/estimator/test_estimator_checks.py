@@ -14,7 +14,6 @@ pytestmark = [
     pytest.mark.slow,
     pytest.mark.filterwarnings("ignore:The calibration rows are perfectly separable"),
     pytest.mark.filterwarnings("ignore:The temperature reached its upper bound"),
-    pytest.mark.filterwarnings("ignore:GroupwiseCalibration got no groups"),
 ]
 
 
@@ -51,7 +50,11 @@ def exact_model():
     return RidgeClassifier(solver="cholesky", fit_intercept=False)
 
 
-ON_FEATURES = {name: from_features(name) for name in MAPS}
+# The checks pass no groups, and features only through the wrapper.
+UNGROUPED = [name for name in MAPS if name != "GroupwiseCalibration"]
+ON_FEATURES = {
+    name: from_features(name) for name in UNGROUPED if name != "Multicalibration"
+}
 
 
 # The wrapper's fit_transform is out of fold, and these expect fit, then transform.
@@ -67,12 +70,12 @@ def assert_passes(estimator, expected_failures=None):
     assert sum(result["status"] == "passed" for result in results) > 55
 
 
-@pytest.mark.parametrize("name", MAPS)
+@pytest.mark.parametrize("name", ON_FEATURES)
 def test_maps_on_features(name):
     assert_passes(ON_FEATURES[name])
 
 
-@pytest.mark.parametrize("name", MAPS)
+@pytest.mark.parametrize("name", UNGROUPED)
 def test_maps_inside_the_wrapper(name):
     wrapper = skcal.RecalibratedClassifier(exact_model(), build_quick(name), cv=2)
     assert_passes(wrapper, OUT_OF_FOLD)

@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 import skcal
 from skcal import metrics
 from skcal.utilities import RandomLinear, RandomRank
-from tests.public import MAPS, build_quick, sites
+from tests.public import MAPS, build_quick, needed, predict, sites
 from tests.simulate import predictions
 
 pytestmark = pytest.mark.slow
@@ -86,14 +86,16 @@ def test_a_dask_cluster_does_the_work_and_gives_the_serial_result(job, cluster, 
 
 
 @pytest.mark.parametrize("name", MAPS)
-@pytest.mark.filterwarnings("ignore:GroupwiseCalibration got no groups")
 def test_threads_may_share_a_fitted_map(name):
-    model = build_quick(name).fit(PROBA, Y)
+    model = build_quick(name)
+    model.fit(PROBA, Y, **needed(model, "fit", len(Y)))
     state, batches = joblib.hash(model), np.array_split(PROBA, 30)
     with ThreadPoolExecutor(4) as pool:
-        outputs = list(pool.map(model.predict_proba, batches))
+        outputs = list(
+            pool.map(lambda rows: predict(model, rows, 0 * rows[:, 0]), batches)
+        )
     np.testing.assert_allclose(
-        np.vstack(outputs), model.predict_proba(PROBA), atol=1e-12
+        np.vstack(outputs), predict(model, PROBA, 0 * Y), atol=1e-12
     )
     assert joblib.hash(model) == state
 

@@ -20,7 +20,17 @@ from sklearn.frozen import FrozenEstimator
 import skcal
 from skcal import metrics, model_selection
 from skcal.utilities import Decision
-from tests.public import CLASSES, MAPS, METRICS, build_quick, predict, sites, takes
+from tests.public import (
+    CLASSES,
+    MAPS,
+    METRICS,
+    WITHOUT_TREES,
+    build_quick,
+    needed,
+    predict,
+    sites,
+    takes,
+)
 from tests.simulate import log_loss, predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
@@ -59,10 +69,7 @@ def fitted(name, scores, y, weight=None, groups=None, classes=None, **params):
         model = CLASSES[name](FrozenEstimator(echo(y, classes)), skcal.VectorScaling())
     else:
         model = build_quick(name, classes=classes, **params)
-    metadata = {}
-    if takes(model.fit, "sensitive_features"):
-        metadata["sensitive_features"] = sites(len(y)) if groups is None else groups
-    return model.fit(scores, y, sample_weight=weight, **metadata)
+    return model.fit(scores, y, weight, **needed(model, "fit", len(y), groups))
 
 
 def numbers(result):
@@ -261,7 +268,9 @@ def test_one_column_is_the_second_class(name):
     same(run(name, proba[:, 1:], 2 * y - 1), expected)
 
 
-@pytest.mark.parametrize("name", [name for name in SUBJECTS if name not in AUDITS])
+@pytest.mark.parametrize(
+    "name", [name for name in SUBJECTS if name not in (*AUDITS, "disparity_scorer")]
+)
 def test_whole_weights_equal_repeated_rows(name):
     rows = np.repeat(np.arange(N), COUNTS)
     repeated = run(name, PROBA[rows], Y[rows], groups=sites(N)[rows], new=PROBA)
@@ -311,7 +320,7 @@ def test_a_row_does_not_depend_on_its_batch(name):
     same(predict(model, PROBA[::-1], sites(N)[::-1])[::-1], clean(name), 1e-12)
 
 
-@every_estimator
+@pytest.mark.parametrize("name", WITHOUT_TREES)
 def test_classes_in_unsorted_order_keep_their_columns(name):
     order = [2, 0, 1]
     model = fitted(name, PROBA[:, order], Y, classes=order)
@@ -487,7 +496,6 @@ def test_bad_scores_are_refused_at_prediction(name):
 
 
 @pytest.mark.parametrize("name", ON_SCORES)
-@pytest.mark.filterwarnings("ignore:.*got no groups")
 def test_an_interrupted_fit_leaves_the_estimator_as_it_was(name, monkeypatch):
     unfitted, model = build_quick(name), fitted(name, PROBA, Y)
 
@@ -499,7 +507,7 @@ def test_an_interrupted_fit_leaves_the_estimator_as_it_was(name, monkeypatch):
             patch.setattr(skcal._arrays.Scores, method, interrupt)
         for estimator in (unfitted, model):
             with pytest.raises(KeyboardInterrupt):
-                estimator.fit(predictions(N, 4)[1], Y)
+                estimator.fit(predictions(N, 4)[1], Y, **needed(model, "fit", N))
     with pytest.raises(NotFittedError):
         predict(unfitted, PROBA)
     same(predict(model, PROBA), clean(name), 0)

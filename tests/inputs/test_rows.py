@@ -17,7 +17,7 @@ from skcal._models import share_rows, split_rows
 from skcal._noise import as_evidence
 from skcal._softmax import loss_keys, score_keys
 from skcal.model_selection import compare_calibrators
-from tests.public import MAPS, build_quick, predict, takes
+from tests.public import MAPS, build_quick, needed, predict
 from tests.simulate import draw, log_loss, predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
@@ -33,9 +33,7 @@ def near_copies(n_subjects, n_copies, seed=0):
 
 
 def fit(model, proba, y, site, **metadata):
-    if takes(model.fit, "sensitive_features"):
-        metadata["sensitive_features"] = site % 2
-    return model.fit(proba, y, **metadata)
+    return model.fit(proba, y, **needed(model, "fit", len(y), site % 2) | metadata)
 
 
 @pytest.mark.parametrize("name", ON_SCORES)

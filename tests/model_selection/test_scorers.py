@@ -56,7 +56,7 @@ def scorers(**source):
     }
 
 
-def by_hand(X, y, splits, weight=None):
+def by_hand(X, y, splits, weight=None, groups=None):
     scores = {"uc": [], "disparity": [], "worst": []}
     for train, test in splits:
         train_weight, test_weight = (
@@ -67,7 +67,11 @@ def by_hand(X, y, splits, weight=None):
         given["sample_weight"] = test_weight
         scores["uc"].append(-utility_calibration_error(**given))
         given["sensitive_features"] = SITE[test]
-        scores["disparity"].append(-calibration_disparity(**given))
+        scores["disparity"].append(
+            -calibration_disparity(
+                **given, groups=None if groups is None else groups[test]
+            )
+        )
         scores["worst"].append(-worst_group_loss(**given))
     return scores
 
@@ -92,9 +96,10 @@ def test_sensitive_column_with_single_and_dict_scoring(n_classes):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.filterwarnings("ignore:Noise is counted by group")
 def test_routed_sensitive_features_beside_group_folds(n_classes):
     X, y = table(n_classes)
-    expected = by_hand(X, y, GroupKFold(3).split(X, y, BATCH), WEIGHT)
+    expected = by_hand(X, y, GroupKFold(3).split(X, y, BATCH), WEIGHT, BATCH)
     params = {"groups": BATCH, "sensitive_features": SITE, "sample_weight": WEIGHT}
     with config_context(enable_metadata_routing=True):
         model, cv = GaussianNB().set_fit_request(sample_weight=True), GroupKFold(3)

@@ -55,9 +55,9 @@ def test_the_luck_of_small_groups_is_not_chased():
         )
         for model in (
             MultiDistributionCalibrator(VectorScaling(alpha=0.01), ambiguity=CVaR(0)),
-            MultiDistributionCalibrator(VectorScaling(alpha=0.01)),
+            MultiDistributionCalibrator(VectorScaling(alpha=0.01), shrinkage=0),
             MultiDistributionCalibratorCV(
-                VectorScaling(alpha=0.01), ambiguities=ENDS, caution=3
+                VectorScaling(alpha=0.01), ambiguities=ENDS, caution=3, shrinkage=0
             ),
         )
     )
@@ -117,7 +117,7 @@ def test_the_splitters_groups_stay_apart_from_the_sensitive_ones(sites):
     patient = np.arange(400) // 4
     search = MultiDistributionCalibratorCV(VectorScaling(), ambiguities=ENDS)
     search.set_params(cv=GroupKFold(2).split(proba, y, patient))
-    listed = search.fit(proba, y, sensitive_features=group).cv_results_["mean_loss"]
+    listed = search.fit(proba, y, None, group, patient).cv_results_["mean_loss"]
     with config_context(enable_metadata_routing=True):
         search.set_params(cv=GroupKFold(2))
         search.fit(proba, y, sensitive_features=group, groups=patient)
@@ -149,10 +149,11 @@ def test_workers_change_nothing_and_their_warnings_arrive(sites):
         ({"ambiguities": [CVaR(2)]}, "alpha"),
         ({"cv": 1}, "cv must be"),
         ({"caution": -1}, "caution"),
-        ({"over": "rows"}, "Pass sensitive_features"),
     ],
 )
 def test_bad_settings_are_named(sites, settings, message):
-    proba, y, _ = sites(100)
+    proba, y, group = sites(100)
     with pytest.raises(ValueError, match=message):
-        MultiDistributionCalibratorCV(VectorScaling(), **settings).fit(proba, y)
+        MultiDistributionCalibratorCV(VectorScaling(), **settings).fit(
+            proba, y, None, group
+        )

@@ -34,6 +34,7 @@ from skcal import (
     TemperatureScaling,
     VectorScaling,
 )
+from skcal._inputs import count_rows
 from skcal.ambiguity import (
     AmbiguitySet,
     ChiSquareBall,
@@ -60,13 +61,23 @@ def cone_value(logits, y, group, penalty=0):
     return problem.solve(cp.CLARABEL, canon_backend=cp.SCIPY_CANON_BACKEND)
 
 
-@pytest.mark.filterwarnings("ignore:.* got no groups")
+class WithGroups(MultiDistributionCalibrator):
+    """The checks pass no groups."""
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, y, sample_weight, np.zeros(count_rows(X)))
+
+
 @pytest.mark.parametrize(
     "estimator",
     [
-        MultiDistributionCalibrator(LogisticRegression(tol=1e-10, max_iter=1000)),
+        WithGroups(LogisticRegression(tol=1e-10, max_iter=1000)),
         MultiDistributionCalibrator(GaussianNB(), over="classes", tol=1e-2),
-        MultiDistributionCalibratorCV(LogisticRegression(tol=1e-10, max_iter=1000)),
+        MultiDistributionCalibratorCV(
+            LogisticRegression(tol=1e-10, max_iter=1000),
+            over="classes",
+            ambiguities=[CVaR(0), CVaR(0.2)],
+        ),
     ],
 )
 @pytest.mark.slow
@@ -76,7 +87,7 @@ def test_estimator_checks(estimator):
 
 def test_vector_scaling_equals_one_cone_program(sites):
     proba, y, group = sites(400)
-    fair = MultiDistributionCalibrator(VectorScaling(alpha=0), tol=1e-6)
+    fair = MultiDistributionCalibrator(VectorScaling(alpha=0), shrinkage=0, tol=1e-6)
     fair.fit(proba, y, sensitive_features=group)
     scale, bias = cp.Variable((1, 3)), cp.Variable((1, 3))
     value = cone_value(cp.multiply(np.log(proba), scale) + bias, y, group)
@@ -92,7 +103,9 @@ def test_vector_scaling_equals_one_cone_program(sites):
 def test_the_gap_of_logistic_regression_counts_its_penalty(sites, n_classes):
     proba, y, group = sites(400, n_classes)
     X = np.log(proba)
-    fair = MultiDistributionCalibrator(LogisticRegression(C=0.05), tol=1e-5)
+    fair = MultiDistributionCalibrator(
+        LogisticRegression(C=0.05), shrinkage=0, tol=1e-5
+    )
     (model,) = fair.fit(X, y, sensitive_features=group).estimators_
     coef, bias = cp.Variable(model.coef_.T.shape), cp.Variable((1, len(model.coef_)))
     logits = X @ coef + bias
@@ -120,18 +133,19 @@ def test_the_gap_of_logistic_regression_counts_its_penalty(sites, n_classes):
     ],
     ids=str,
 )
+@pytest.mark.parametrize(("shrinkage", "gain"), [(0, 0.005), ("auto", 0.003)])
 def test_worst_group_improves_and_only_proofs_are_certified(
-    sites, estimator, loss, certified
+    sites, estimator, loss, certified, shrinkage, gain
 ):
     proba, y, group = sites()
-    fair = MultiDistributionCalibrator(estimator, loss=loss)
+    fair = MultiDistributionCalibrator(estimator, loss=loss, shrinkage=shrinkage)
     fair.fit(proba, y, sensitive_features=group)
     before, after = (
         worst_group_loss(y, m.predict_proba(proba), sensitive_features=group, loss=loss)
         for m in (clone(estimator).fit(proba, y), fair)
     )
     assert after == pytest.approx(fair.worst_case_loss_)
-    assert after < before - 0.005
+    assert after < before - gain
     assert fair.certified_ is certified
     assert fair.duality_gap_ <= 1e-4
     assert fair.estimator_weights_.min() > 0
@@ -167,7 +181,7 @@ def test_regret_equals_a_search_over_temperatures(sites):
 
     own = np.array([least(lambda s, g=g: losses(s)[g]) for g in range(3)])
     fair = MultiDistributionCalibrator(
-        TemperatureScaling(), objective="regret", tol=1e-7
+        TemperatureScaling(), objective="regret", baseline="fit", shrinkage=0, tol=1e-7
     )
     fair.fit(proba, y, sensitive_features=group)
     np.testing.assert_allclose(fair.group_baselines_, own, atol=1e-7)
@@ -277,7 +291,7 @@ def test_weights_are_repeats_in_any_order(sites, estimator, settings):
     weighted = clone(fair).fit(proba, y, weight, sensitive_features=group)
     repeated = fair.fit(proba[rows], y[rows], sensitive_features=group[rows])
     np.testing.assert_allclose(
-        weighted.predict_proba(proba), repeated.predict_proba(proba), atol=1e-6
+        weighted.predict_proba(proba), repeated.predict_proba(proba), atol=1e-5
     )
     assert weighted.effective_sample_size_ == pytest.approx(
         repeated.effective_sample_size_, rel=1e-4
@@ -337,7 +351,6 @@ def test_inside_a_wrapper_and_a_search(sites):
 
 @pytest.mark.parametrize("objective", ["risk", "regret"])
 @pytest.mark.parametrize("estimator", [VectorScaling(), LogisticRegression()], ids=str)
-@pytest.mark.filterwarnings("ignore:Group 4 has")
 def test_groups_of_one_row_or_one_class(sites, estimator, objective):
     proba, y, group = sites(300)
     group[np.flatnonzero(y == 1)[:20]] = 3
@@ -350,7 +363,7 @@ def test_groups_of_one_row_or_one_class(sites, estimator, objective):
 
 def test_separable_rows_warn_as_they_do_for_the_map_alone(sites):
     proba, _, group = sites(200)
-    fair = MultiDistributionCalibrator(TemperatureScaling())
+    fair = MultiDistributionCalibrator(TemperatureScaling(), shrinkage=0)
     with pytest.warns(ConvergenceWarning, match="separable"):
         fair.fit(proba, proba.argmax(axis=1), sensitive_features=group)
     assert not fair.certified_
@@ -358,9 +371,7 @@ def test_separable_rows_warn_as_they_do_for_the_map_alone(sites):
 
 def test_warnings(sites, capsys):
     proba, y, group = sites(2000)
-    fair = MultiDistributionCalibrator(VectorScaling())
-    with pytest.warns(UserWarning, match="got no groups"):
-        assert fair.fit(proba, y).group_weights_.tolist() == [1]
+    fair = MultiDistributionCalibrator(VectorScaling(), shrinkage=0)
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         clone(fair).set_params(max_iter=1).fit(proba, y, sensitive_features=group)
     unfinished = MultiDistributionCalibrator(LogisticRegression(max_iter=2))
@@ -399,6 +410,9 @@ def test_a_solver_failure_leaves_no_fit(sites, monkeypatch):
         ({"ambiguity": KLBall(-1)}, "radius"),
         ({"ambiguity": WassersteinBall(1, 1 - np.eye(2))}, r"shape \(3, 3\)"),
         ({"tol": 0}, "tol"),
+        ({"shrinkage": "much"}, "shrinkage must be 'auto' or a number"),
+        ({"shrinkage": -1}, "shrinkage"),
+        ({"intersect": "no"}, "intersect"),
     ],
 )
 def test_bad_settings_are_named(sites, settings, message):

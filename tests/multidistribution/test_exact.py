@@ -60,7 +60,9 @@ def bayes_loss(table, loss):
 @pytest.mark.parametrize(("rates", "settings", "weight", "prediction", "value"), WORKED)
 def test_worked_values(rates, settings, weight, prediction, value):
     y = np.concatenate([np.arange(1000) < 1000 * rate for rate in rates])
-    fair = MultiDistributionCalibrator(HistogramBinning(), tol=1e-8, **settings)
+    fair = MultiDistributionCalibrator(
+        HistogramBinning(), baseline="fit", shrinkage=0, tol=1e-8, **settings
+    )
     fair.fit(np.full(2000, 0.5), y, sensitive_features=np.repeat([0, 1], 1000))
     found = [(fair.group_weights_, fair.predict_proba([0.5]), fair.worst_case_loss_)]
     if "objective" not in settings:
@@ -117,6 +119,7 @@ def test_three_routes_reach_one_value(ambiguity, loss):
         HistogramBinning(strategy="distinct", classes=[0, 1, 2]),
         ambiguity=ambiguity,
         loss=loss,
+        shrinkage=0,
         tol=1e-7,
     ).fit(scores[cell], y, counts.ravel(), sensitive_features=group)
     assert fair.worst_case_loss_ == pytest.approx(exact.entropy, abs=2e-7)

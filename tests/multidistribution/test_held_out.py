@@ -22,7 +22,7 @@ from skcal.ambiguity import ChiSquareBall, Simplex
 from skcal.metrics import worst_group_loss
 from tests.simulate import log_loss
 
-HELD_OUT = {"objective": "regret", "baseline": "held_out", "tol": 0.002}
+HELD_OUT = {"objective": "regret", "tol": 0.002}
 ENDS = {"ambiguities": [ChiSquareBall(0), Simplex()], "cv": 2}
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
 
@@ -42,11 +42,15 @@ def test_a_small_group_misleads_only_the_fitted_baseline():
         return log_loss(y[1000:], model.predict_proba(X[1000:]))
 
     model = LogisticRegression()
-    plain = MultiDistributionCalibrator(model, objective="regret", tol=0.01)
+    plain = MultiDistributionCalibrator(
+        model, objective="regret", baseline="fit", shrinkage=0, tol=0.01
+    )
     with pytest.warns(UserWarning, match="'small' has 30 row.*baseline='held_out'"):
         assert loss_of(plain, sensitive_features=site) > 1.02 * loss_of(model)
     for careful in (
         MultiDistributionCalibrator(model, **HELD_OUT),
+        MultiDistributionCalibrator(model, **HELD_OUT, shrinkage=0),
+        MultiDistributionCalibrator(model, **HELD_OUT, baseline="fit"),
         MultiDistributionCalibratorCV(model, **HELD_OUT, **ENDS),
     ):
         assert loss_of(careful, sensitive_features=site) < 1.01 * loss_of(model)
@@ -98,11 +102,11 @@ def test_an_unknown_baseline_is_refused():
         RandomForestClassifier(15, random_state=0),
     ],
 )
-def test_a_model_that_memorises_is_named(model):
+def test_a_model_that_memorises_is_refused(model):
     X, y = one_law(600)
     fair = MultiDistributionCalibrator(model, tol=0.05)
-    with pytest.warns(
-        UserWarning, match="Classifier memorises.*RecalibratedClassifier"
+    with pytest.raises(
+        ValueError, match=r"Classifier memorises.*RecalibratedClassifier"
     ):
         fair.fit(X, y, sensitive_features=X[:, 1] > 0)
     fair.set_params(estimator__min_samples_leaf=50)

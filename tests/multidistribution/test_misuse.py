@@ -49,7 +49,9 @@ def test_badly_scaled_features_void_the_certificate_aloud(features):
 )
 def test_the_default_tolerance_pins_the_weights(estimator, rates, objective, weight):
     y = np.concatenate([np.arange(100) < rate for rate in rates])
-    fair = MultiDistributionCalibrator(estimator, objective=objective)
+    fair = MultiDistributionCalibrator(
+        estimator, objective=objective, baseline="fit", shrinkage=0
+    )
     fair.fit([0.3] * 200, y, sensitive_features=np.arange(200) // 100)
     assert fair.group_weights_[0] == pytest.approx(weight, abs=0.01)
 
@@ -106,7 +108,7 @@ def test_the_ridge_is_read_under_either_name():
     new = "alpha" in LogisticRegression().get_params()
     for settings in ({"C": 0.01}, {"alpha": 100} if new else {"C": 0.01, "tol": 1e-3}):
         fair = MultiDistributionCalibrator(
-            LogisticRegression(**settings), tol=1e-6
+            LogisticRegression(**settings), shrinkage=0, tol=1e-6
         ).fit(X, Y, sensitive_features=SITE)
         weight = (fair.group_weights_ / fair.group_shares_)[SITE]
         best = LogisticRegression(C=0.01, tol=1e-10).fit(X, Y, weight)

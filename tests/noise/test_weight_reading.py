@@ -25,7 +25,7 @@ from tests.inputs.test_inputs import (
     measure,
     run,
 )
-from tests.public import CLASSES, METRICS, sites, takes
+from tests.public import METRICS, WITHOUT_TREES, sites, takes
 from tests.simulate import predictions
 
 pytestmark = pytest.mark.filterwarnings(r"ignore:Q\* rests on")
@@ -70,7 +70,7 @@ def test_audits_read_a_table_of_counts_as_counts(name):
     np.testing.assert_array_equal(measure(name, *given), declared)
 
 
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("name", WITHOUT_TREES)
 def test_copies_of_every_row_fit_like_one(name):
     rows = np.arange(N).repeat(10)
     copied = run(name, PROBA[rows], Y[rows], groups=sites(N)[rows], new=PROBA)

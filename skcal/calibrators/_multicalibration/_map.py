@@ -18,7 +18,6 @@ from ..._inputs import (
     check_seed,
     encode_features,
     read_layout,
-    warn,
 )
 from ..._models import share_rows, shuffled
 from .._base import BaseCalibrator, check_map
@@ -55,8 +54,7 @@ class Multicalibration(BaseCalibrator):
     Parameters
     ----------
     init : calibration map, default=None
-        The map to start from. None is ``StackedCalibration()``. Without ``features``,
-        ``fit`` warns and the result is this map alone.
+        The map to start from. None is ``StackedCalibration()``.
     columns : list of str or int, default=None
         The columns of ``features`` to use, by name or position. None is all but a
         wrapper's ``sensitive_column``.
@@ -102,6 +100,8 @@ class Multicalibration(BaseCalibrator):
            [0.3, 0.7]])
     """
 
+    _layout: Layout | None
+
     def __init__(
         self,
         *,
@@ -131,21 +131,17 @@ class Multicalibration(BaseCalibrator):
         return True
 
     def _fit(self, sample: Sample) -> None:
-        if (refit := self._cross_fitted(sample)) is not None:
-            refit(self, sample.weight)
-            return
-        warn(
-            "Multicalibration got no features, so it equals its init. Pass features= "
-            "to fit, or use it in RecalibratedClassifier, which passes its X."
-        )
-        self.init_ = fit_nested(self._nested_maps()[0], sample)
-        self._layout: Layout | None = None
-        self.column_importances_ = pd.Series(dtype=float)
+        self._cross_fitted(sample)(self, sample.weight)
 
-    def _cross_fitted(self, sample: Sample) -> Callable[[Any, Array], Array] | None:
+    def _cross_fitted(self, sample: Sample) -> Callable[[Any, Array], Array]:
         seed = check_seed(self.random_state)
         if sample.whole_features is None:
-            return None
+            raise ValueError(
+                "Multicalibration got no features, so it has no segments to mend. Pass "
+                "features= to fit, or use it in RecalibratedClassifier, which passes "
+                "its X. In a pipeline or a search, features needs the step's prefix or "
+                "metadata routing."
+            )
         import_lightgbm()
         layout = read_layout(sample.features, self.columns)
         _check_size(layout, sample.n_classes)
@@ -192,6 +188,7 @@ class Multicalibration(BaseCalibrator):
         self.column_importances_ = pd.Series(gains / (gains.sum() or 1), names)
 
     def _apply(self, block: Block, features: Any) -> Tensor:
+        # Formats 1 and 2 hold fits without features.
         if self._layout is None:
             return block.output(self.init_, features)
         if features is None:

@@ -20,6 +20,7 @@ def worst_group_loss(
     y_proba: Any,
     *,
     sensitive_features: Any,
+    intersect: bool = True,
     labels: Any = None,
     sample_weight: Any = None,
     input_type: str = "proba",
@@ -36,6 +37,8 @@ def worst_group_loss(
         As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
+    intersect : bool, default=True
+        If False, each value of each column is a group instead, and the groups overlap.
     loss : {"log", "brier"}, default="log"
         The Brier score is summed over classes, also when there are two.
 
@@ -61,11 +64,10 @@ def worst_group_loss(
         labels,
         sample_weight,
         sensitive_features=sensitive_features,
+        intersect=intersect,
         input_type=input_type,
     )
-    _, codes = sample.populations()
-    totals = np.bincount(codes, sample.weight * proper.of_rows(sample))
-    return float((totals / np.bincount(codes, sample.weight)).max())
+    return float(sample.membership.means(proper.of_rows(sample), sample.weight).max())
 
 
 def calibration_disparity(
@@ -73,6 +75,7 @@ def calibration_disparity(
     y_proba: Any,
     *,
     sensitive_features: Any,
+    intersect: bool = True,
     labels: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
@@ -80,7 +83,7 @@ def calibration_disparity(
     features: Any = None,
     input_type: str = "proba",
     utility: Any = "combined",
-    subtract_noise: bool = False,
+    subtract_noise: bool = True,
     n_resamples: int = 199,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -98,7 +101,9 @@ def calibration_disparity(
         As in [`audit_utility`][skcal.metrics.audit_utility].
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
-    subtract_noise : bool, default=False
+    intersect : bool, default=True
+        If False, each value of each column is a group instead, and the groups overlap.
+    subtract_noise : bool, default=True
         Whether to count only the part of each error above the group's noise floor.
         Otherwise a small group looks miscalibrated merely for being small.
     n_resamples, random_state
@@ -121,9 +126,9 @@ def calibration_disparity(
     Examples
     --------
     >>> from skcal.metrics import calibration_disparity
-    >>> y, site = [0, 1, 1, 1, 0, 0, 1, 1], ["a"] * 4 + ["b"] * 4
-    >>> calibration_disparity(y, [0.75] * 8, sensitive_features=site)
-    0.25
+    >>> y, site = [0, 1, 1, 1, 0, 0, 1, 1] * 500, (["a"] * 4 + ["b"] * 4) * 500
+    >>> round(calibration_disparity(y, [0.75] * 4000, sensitive_features=site), 2)
+    0.24
     """
     sample = check_predictions(
         y_true,
@@ -131,6 +136,7 @@ def calibration_disparity(
         labels,
         sample_weight,
         sensitive_features=sensitive_features,
+        intersect=intersect,
         groups=groups,
         weight_type=weight_type,
         features=features,

@@ -14,12 +14,12 @@ from ..._estimator import check_predictions, fit_nested, predict_sample
 from ..._inputs import (
     UNSEEN,
     Sample,
-    Table,
     Vocabulary,
     as_objects,
     check_number,
     check_seed,
     listed,
+    population_index,
 )
 from ..._noise import Observations, as_evidence, warn_of_few_clusters, with_unseen
 from ...losses import get_loss
@@ -35,6 +35,7 @@ def group_report(
     y_proba: Any,
     *,
     sensitive_features: Any,
+    intersect: bool = True,
     labels: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
@@ -62,6 +63,8 @@ def group_report(
         was not fitted to.
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
+    intersect : bool, default=True
+        If False, each value of each column is a group instead, and the groups overlap.
     loss : {"log", "brier"}, default="log"
         The Brier score is summed over classes, also when there are two.
     model : estimator, default=None
@@ -140,13 +143,15 @@ def group_report(
         labels,
         sample_weight,
         sensitive_features=sensitive_features,
+        intersect=intersect,
         groups=groups,
         weight_type=weight_type,
         features=features,
         input_type=input_type,
     )
-    names, codes = sample.populations()
-    by_class = names[codes].tolist() == sample.classes[sample.y].tolist()
+    membership = sample.membership
+    names = membership.names
+    by_class = names[membership.codes[0]].tolist() == sample.classes[sample.y].tolist()
     if fair is not None and fair.over == "classes" and not by_class:
         raise ValueError(
             "A model fitted with over='classes' has weights only for classes. Pass "
@@ -165,7 +170,7 @@ def group_report(
         bounded=fair is not None,
     )
     report = by_population(sample, measure, n_jobs, verbose)
-    report.index = _index(names, sensitive_features)
+    report.index = population_index(names, membership.levels)
     if fair is not None:
         _add_promises(report, names, fair, loss)
     return report
@@ -248,15 +253,6 @@ def _largest_gain(
     )
 
 
-def _index(populations: Array, sensitive_features: Any) -> pd.Index:
-    """Name the index after the caller's columns."""
-    names = Table(sensitive_features, "sensitive_features").names
-    if isinstance(populations[0], tuple):
-        whole = len(names) == len(populations[0])
-        return pd.MultiIndex.from_tuples(populations, names=names if whole else None)
-    return pd.Index(populations, name=names[0] if names else "group")
-
-
 def _min_max_estimator(model: Any) -> MinMaxEstimator:
     fair = held_min_max(model)
     if fair is None:
@@ -281,7 +277,8 @@ def _add_promises(
     if not known.any():
         raise ValueError(
             f"The model was fitted on the groups {listed(as_objects(fair.groups_))}, "
-            "and none of them is in sensitive_features. Give the groups as in fit."
+            "and none of them is in sensitive_features. Give the groups as in fit, "
+            f"with intersect={fair.intersect}."
         )
     if len(at) < len(fair.groups_) and loss != fair.loss:
         raise ValueError(

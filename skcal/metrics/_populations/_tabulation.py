@@ -6,12 +6,12 @@ from typing import Any
 import pandas as pd
 
 from ..._estimator import run_parallel
-from ..._inputs import Sample, rows_by_code
+from ..._inputs import Sample
 
 
 def split_populations(sample: Sample) -> list[Sample]:
     """Return the rows of each population, in sorted order."""
-    return [sample.take(rows) for rows in rows_by_code(sample.populations()[1])]
+    return [sample.take(rows) for rows in sample.membership.members()]
 
 
 def by_population(
@@ -23,5 +23,5 @@ def by_population(
     """Tabulate what ``measure`` finds in each population; intersections are tuples."""
     tasks = [(part,) for part in split_populations(sample)]
     records = run_parallel(measure, tasks, n_jobs, verbose, "Groups")
-    index = pd.Index(sample.populations()[0], name="group", tupleize_cols=False)
+    index = pd.Index(sample.membership.names, name="group", tupleize_cols=False)
     return pd.DataFrame(records, index)

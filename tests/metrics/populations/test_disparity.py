@@ -31,7 +31,8 @@ def test_values_equal_a_loop_over_groups():
     members = pd.DataFrame({"a": group // 2, "b": group % 2}, np.arange(len(y))[::-1])
     given = {"sensitive_features": members, "sample_weight": weight}
     assert worst_group_loss(y, proba, **given) == pytest.approx(max(losses))
-    assert calibration_disparity(y, proba, **given) == pytest.approx(np.ptp(errors))
+    raw = calibration_disparity(y, proba, subtract_noise=False, **given)
+    assert raw == pytest.approx(np.ptp(errors))
 
 
 def test_a_small_group_is_not_blamed_for_its_size():

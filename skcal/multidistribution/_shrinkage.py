@@ -1,0 +1,117 @@
+"""Partial pooling: the laws on which the game is played in place of the labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils import get_tags
+
+from .._arrays import PROBA_FLOOR, Array, normalised
+from .._inputs import Membership
+from .._noise import Observations, centred_in_bins
+from ._copies import CopiesPlayer
+from ._departures import population_laws
+from ._learners import (
+    CrossFittedLearner,
+    Learner,
+    ModelLearner,
+    ParametricMapLearner,
+    Player,
+)
+
+N_FOLDS = 3
+# A population's own labels count for half at this many rows for each parameter.
+ROWS_PER_PARAMETER = 125
+# Each population keeps this much of its share, which settles ties in its favour.
+FLOOR = 0.05
+LEAST_PRICE = 1e-4
+
+
+class Pooling(NamedTuple):
+    """Each row's law or label, who fits to them, and what restrains the weights."""
+
+    player: Player
+    targets: Array
+    price: float = 0.0
+    floor: float = 0.0
+
+
+def partially_pooled(
+    learner: Learner, membership: Membership, shrinkage: float | str, for_regret: bool
+) -> Pooling:
+    """Estimate each population's law, and the noise in a typical one's loss."""
+    proba, y = _held_out_proba(learner, membership.cells), learner.y
+    losses = learner.loss(proba, y)
+    evidence = _evidence(learner, membership, proba, losses)
+    if _takes_only_labels(learner) or _fixes_labels(membership, y):
+        return Pooling(learner, y, _price(losses, evidence, membership), FLOOR)
+
+    if isinstance(shrinkage, str):
+        laws = population_laws(proba, y, evidence, membership, learner.inputs(proba))
+        shrinkage = ROWS_PER_PARAMETER * learner.n_parameters()
+    else:
+        laws = proba.copy()
+    if for_regret:
+        # Regret is a difference of two fits' losses, whose noise mostly cancels.
+        losses = losses - learner.loss(laws, y)
+    sizes = membership.totals(evidence)
+    # A row's label is trusted only as far as its smallest population allows.
+    own = (sizes / (sizes + shrinkage))[membership.codes].min(axis=0)
+    laws[proba <= 2 * PROBA_FLOOR] = 0
+    laws *= 1 - own[:, None]
+    laws[np.arange(len(y)), y] += own
+    laws = normalised(laws)
+    player = learner.with_targets(laws) or CopiesPlayer(learner, laws)
+    return Pooling(player, laws, _price(losses, evidence, membership), FLOOR)
+
+
+def _held_out_proba(learner: Learner, cells: Array) -> Array:
+    """Return the pooled fit's probabilities, out of fold wherever that can be had."""
+    proba = learner.proba(learner.pooled).copy()
+    # A parametric map fits too little noise to be worth the folds.
+    if isinstance(learner, CrossFittedLearner | ParametricMapLearner):
+        return proba
+    total, held = np.zeros(proba.shape), np.zeros(len(proba))
+    for train, test in learner.folds(N_FOLDS, cells):
+        if (part := learner.try_held_out(train, test > 0)) is not None and part.all():
+            total[test > 0] += test[test > 0, None] * part
+            held += test
+    proba[held > 0] = total[held > 0] / held[held > 0, None]
+    return proba
+
+
+def _evidence(
+    learner: Learner, membership: Membership, proba: Array, losses: Array
+) -> Array:
+    """Return how many independent rows each is worth, within its population."""
+    common = np.bincount(learner.y, learner.weight).argmax()
+    level = np.zeros(len(losses))
+    measures = (
+        (centred_in_bins(values, learner.weight, codes), level)
+        for values in (losses, (learner.y == common) - proba[:, common])
+        for codes in membership.codes
+    )
+    return Observations.of(learner.rows).effective_weights(*measures)
+
+
+def _price(losses: Array, evidence: Array, membership: Membership) -> float:
+    """Return the standard error of the mean loss of a population of mean size."""
+    centred = losses - membership.by_row(membership.means(losses, evidence))
+    variance = np.average(centred**2, weights=evidence)
+    error = np.sqrt(variance / membership.totals(evidence).mean())
+    return max(float(error), LEAST_PRICE)
+
+
+def _takes_only_labels(learner: Learner) -> bool:
+    """Tell whether rows cannot be copied, as those of a precomputed kernel cannot."""
+    return (
+        isinstance(learner, ModelLearner)
+        and get_tags(learner.estimator).input_tags.pairwise
+    )
+
+
+def _fixes_labels(membership: Membership, y: Array) -> bool:
+    """Tell whether the label is part of the populations, and so has no noise in any."""
+    return any(
+        len(np.unique(codes * (y.max() + 1) + y)) == len(np.unique(codes))
+        for codes in membership.codes
+    )
