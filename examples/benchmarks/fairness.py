@@ -8,7 +8,6 @@ those with two classes. ``--cache`` keeps the base models' scores and MCGrad's r
 
 import argparse
 import logging
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from time import process_time
@@ -27,7 +26,6 @@ from skcal import (
     MultiDistributionCalibrator,
     VectorScaling,
 )
-from skcal.ambiguity import ChiSquareBall
 from skcal.metrics import worst_group_loss
 
 MAX_TRAINING_ROWS, MAX_CALIBRATION_ROWS, MAX_TEST_ROWS = 5000, 5000, 20_000
@@ -87,7 +85,7 @@ def predictions(
         ("min-max multicalibration", Multicalibration()),
     ]:
         start = process_time()
-        fair = MultiDistributionCalibrator(inner, ambiguity=ChiSquareBall(1))
+        fair = MultiDistributionCalibrator(inner)
         fair.fit(fit.proba, fit.y, sensitive_features=fit.groups, features=fit.X)
         seconds = process_time() - start
         yield name, fair.predict_proba(test.proba, features=test.X), seconds
@@ -165,7 +163,6 @@ def main() -> None:
     parser.add_argument("--cache", type=Path)
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
-    warnings.filterwarnings("ignore", r"Q\* rests on")
     memory = Memory(arguments.cache, verbose=0)
     rows = [
         row

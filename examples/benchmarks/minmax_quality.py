@@ -1,6 +1,6 @@
-"""Held-out worst-group and mean log loss of pooled, min-max and per-group fits.
+"""Held-out worst-group and mean log loss of min-max fits, against the pooled fit.
 
-    python examples/benchmarks/minmax_quality.py DATA_FOLDER [--splits 8] [--csv FILE]
+    python examples/benchmarks/minmax_quality.py DATA_FOLDER [--splits 4] [--csv FILE]
 
 The folder holds ``.npz`` tables with ``X``, ``y``, ``feature_names``, ``groups`` and
 ``group_names``, also in subfolders. Tables that are missing are skipped.
@@ -9,11 +9,14 @@ The folder holds ``.npz`` tables with ``X``, ``y``, ``feature_names``, ``groups`
 import argparse
 import warnings
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
+from time import process_time
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -22,10 +25,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skcal import (
-    GroupwiseCalibration,
     MultiDistributionCalibrator,
     MultiDistributionCalibratorCV,
-    RecalibratedClassifier,
     VectorScaling,
 )
 from skcal.metrics import worst_group_loss
@@ -40,19 +41,33 @@ TABLES = {
     "heart_4sites": (["site"], ()),
     "vowel": (["speaker"], ()),
 }
-# No default was tuned on these, which minmax_untuned.py runs instead.
-UNTUNED_TABLES = ["gusto"]
-MAX_MODEL_ROWS = 5000
-METHODS = ["pooled", "min-max", "CV", "regret", "per-group"]
+FEW_ROWS, FOREST_ROWS = 3000, 5000
+# The defaults were chosen on lower seeds.
+FIRST_SEED = 1000
+# A table of under 2,000 rows is noisier and quicker, and gets so many times the splits.
+SMALL_TABLE_REPEATS = 5
+# The exact program's gain is real if it is above this many percent.
+REAL_GAIN = 2
+KEY = ["rows", "table", "fit"]
 
 
 class Setting(NamedTuple):
-    name: tuple[str, str, str]
+    """``rows`` is "3,000", "all", or "3,000, group in X"."""
+
+    rows: str
+    table: str
+    fit: str
     estimator: Any
     X: np.ndarray
     y: np.ndarray
     groups: np.ndarray
-    train_size: int
+
+
+class Probability(LogisticRegression):
+    """fairlearn bounds a loss of ``predict``, so that must be the probability."""
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.predict_proba(X)[:, 1]
 
 
 def grouped_tables(folder: Path) -> Iterator[tuple[str, Any, pd.DataFrame, np.ndarray]]:
@@ -64,107 +79,131 @@ def grouped_tables(folder: Path) -> Iterator[tuple[str, Any, pd.DataFrame, np.nd
             yield table, data, members, members.groupby(columns).ngroup().to_numpy()
 
 
-def settings(folder: Path, max_map_rows: float = np.inf) -> Iterator[Setting]:
+def settings(folder: Path) -> Iterator[Setting]:
+    model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    forest = RandomForestClassifier(min_samples_leaf=5, random_state=0)
     for table, data, members, groups in grouped_tables(folder):
         y = data["y"]
         hidden = [name.startswith(TABLES[table][1]) for name in data["feature_names"]]
         blind = data["X"][:, ~np.array(hidden)].astype(np.float64)
         seeing = np.column_stack([blind, pd.get_dummies(members)])
-        for in_X, X in (("no", blind), ("yes", seeing)):
-            size = min(len(y) // 3, max_map_rows)
-            base, rest = train_test_split(
-                np.arange(len(y)), train_size=size, stratify=y, random_state=0
-            )
-            forest = RandomForestClassifier(min_samples_leaf=5, random_state=0)
+        base, rest = train_test_split(
+            np.arange(len(y)),
+            train_size=min(len(y) // 3, FOREST_ROWS),
+            stratify=y,
+            random_state=1,
+        )
+        sizes = ["3,000", "all"] if len(y) > 2 * FEW_ROWS else ["3,000"]
+        for X, names in (blind, sizes), (seeing, ["3,000, group in X"]):
             scores = forest.fit(X[base], y[base]).predict_proba(X[rest])
-            name, size = (table, "map", in_X), min(len(rest) // 2, max_map_rows)
-            yield Setting(name, VectorScaling(), scores, y[rest], groups[rest], size)
-            model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-            size = min(len(y) // 2, MAX_MODEL_ROWS)
-            yield Setting((table, "model", in_X), model, X, y, groups, size)
+            for rows in names:
+                scored = scores, y[rest], groups[rest]
+                yield Setting(rows, table, "map", VectorScaling(), *scored)
+                yield Setting(rows, table, "model", model, X, y, groups)
 
 
-def split(
-    setting: Setting, seed: int, max_test_rows: float = np.inf
-) -> list[np.ndarray]:
-    return train_test_split(
-        np.arange(len(setting.y)),
-        train_size=setting.train_size,
-        test_size=min(len(setting.y) - setting.train_size, max_test_rows),
-        stratify=setting.groups,
-        random_state=seed,
+def bounded_group_loss(
+    exact: Any, X: np.ndarray, y: np.ndarray, groups: np.ndarray, new: np.ndarray
+) -> np.ndarray:
+    """Run fairlearn, with the bound that the exact program shows to be within reach."""
+    from fairlearn import reductions
+
+    brier = worst_group_loss(
+        y, exact.predict_proba(X), sensitive_features=groups, loss="brier"
     )
+    bound = reductions.BoundedGroupLoss(
+        reductions.SquareLoss(0, 1), upper_bound=brier / 2
+    )
+    scaler = StandardScaler().fit(X)
+    peer = reductions.ExponentiatedGradient(Probability(max_iter=1000), bound)
+    peer.fit(scaler.transform(X), y, sensitive_features=groups)
+    new = scaler.transform(new)
+    positive = sum(
+        w * peer.predictors_[k].predict(new) for k, w in peer.weights_.items()
+    )
+    return np.column_stack([1 - positive, positive]).clip(0, 1)
 
 
-def predictions(
-    setting: Setting, train: np.ndarray, test: np.ndarray
-) -> Iterator[np.ndarray]:
-    """Yield the held-out probabilities of each of METHODS."""
-    _, estimator, X, y, groups, _ = setting
-    yield clone(estimator).fit(X[train], y[train]).predict_proba(X[test])
-    for fair in (
-        MultiDistributionCalibrator(estimator),
-        MultiDistributionCalibratorCV(estimator),
-        MultiDistributionCalibrator(estimator, objective="regret"),
-    ):
-        fair.fit(X[train], y[train], sensitive_features=groups[train])
-        yield fair.predict_proba(X[test])
-    by_group = GroupwiseCalibration(VectorScaling())
-    if not isinstance(estimator, VectorScaling):
-        by_group = RecalibratedClassifier(estimator, by_group)
-    by_group.fit(X[train], y[train], sensitive_features=groups[train])
-    yield by_group.predict_proba(X[test], sensitive_features=groups[test])
+def measure(setting: Setting, seed: int) -> list[tuple]:
+    """Fit each method to at most half of the rows, and test it on all the others."""
+    # The exact program is meant to overfit here.
+    warnings.filterwarnings("ignore", r"Q\* rests on")
+    rows, _, fit, estimator, X, y, groups = setting
+    size = len(y) // 2 if rows == "all" else min(len(y) // 2, FEW_ROWS)
+    X, new, y, y_new, groups, new_groups = train_test_split(
+        X, y, groups, train_size=size, stratify=groups, random_state=seed
+    )
+    methods = {
+        "pooled": clone(estimator),
+        "default": MultiDistributionCalibrator(estimator),
+        "exact": MultiDistributionCalibrator(estimator, shrinkage=0),
+    }
+    if rows == "3,000":
+        methods["CV"] = MultiDistributionCalibratorCV(estimator)
+        methods["regret"] = MultiDistributionCalibrator(estimator, objective="regret")
+        if fit == "model" and y.max() == 1 and find_spec("fairlearn"):
+            methods["fairlearn"] = None
+    records = []
+    for name, method in methods.items():
+        start = process_time()
+        if method is None:
+            proba = bounded_group_loss(methods["exact"], X, y, groups, new)
+        else:
+            given = {} if name == "pooled" else {"sensitive_features": groups}
+            proba = method.fit(X, y, **given).predict_proba(new)
+        seconds = process_time() - start
+        worst, mean = (
+            worst_group_loss(y_new, proba, sensitive_features=each)
+            for each in (new_groups, np.zeros(len(y_new)))
+        )
+        records.append((*setting[:3], seed, name, worst, mean, seconds))
+    return records
 
 
-def measure(folder: Path, n_splits: int) -> pd.DataFrame:
-    rows = []
-    for setting in settings(folder):
-        if setting.name[0] in UNTUNED_TABLES:
-            continue
-        for seed in range(n_splits):
-            train, test = split(setting, seed)
-            y, groups = setting.y[test], setting.groups[test]
-            for method, proba in zip(
-                METHODS, predictions(setting, train, test), strict=True
-            ):
-                worst = worst_group_loss(y, proba, sensitive_features=groups)
-                mean = worst_group_loss(y, proba, sensitive_features=np.zeros(len(y)))
-                rows.append((*setting.name, seed, method, worst, mean))
-        print("done:", *setting.name, flush=True)
-    columns = ["table", "fit", "group in X", "split", "method", "worst", "mean"]
-    return pd.DataFrame(rows, columns=columns)
-
-
-def summarise(runs: pd.DataFrame, column: str) -> pd.DataFrame:
-    """Return the pooled loss, and each other method's change from it in percent."""
-    index = ["table", "fit", "group in X"]
-    losses = runs.pivot_table(column, index, "method")[METHODS]
-    change = 100 * (losses.div(losses["pooled"], axis=0) - 1)
-    return change.assign(pooled=losses["pooled"])
+def report(runs: pd.DataFrame) -> None:
+    changes = {}
+    for loss in "worst", "mean":
+        means = runs.pivot_table(loss, KEY, "method", sort=False)
+        changes[loss] = 100 * means.div(means.pop("pooled"), axis=0) - 100
+        print(f"\nHeld-out {loss} log loss: change from the pooled fit, in percent")
+        print(changes[loss].round(2).to_string())
+        print(changes[loss].groupby("rows").agg(["mean", "max"]).round(2).to_string())
+        print(changes[loss].agg(["mean", "max"]).round(2))
+    real = changes["worst"][changes["worst"]["exact"] < -REAL_GAIN]
+    print("\nShare kept of the exact program's real gains")
+    print(real.div(real["exact"], axis=0).round(2).to_string())
+    seconds = runs.pivot_table("seconds", KEY, "method")
+    ratios = seconds.div(seconds["exact"], axis=0).agg(["median", "max"])
+    print("\nTime over the exact program's", ratios.round(2), sep="\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--splits", type=int, default=8)
+    parser.add_argument("--splits", type=int, default=4, help="half of it for all rows")
+    parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--csv", type=Path, help="where to save every run")
     arguments = parser.parse_args()
-    # Plain min-max and regret are meant to overfit here.
-    warnings.filterwarnings("ignore", r"Q\* rests on|Group .* baseline='fit'")
-    runs = measure(arguments.folder, arguments.splits)
-    if runs.empty:
+
+    def seeds(setting: Setting) -> range:
+        n_splits = arguments.splits * (
+            SMALL_TABLE_REPEATS if len(setting.y) < 2000 else 1
+        )
+        n_splits = -(-n_splits // 2) if setting.rows == "all" else n_splits
+        return range(FIRST_SEED, FIRST_SEED + n_splits)
+
+    done = Parallel(arguments.jobs)(
+        delayed(measure)(setting, seed)
+        for setting in settings(arguments.folder)
+        for seed in seeds(setting)
+    )
+    if not done:
         parser.error(f"{arguments.folder} holds none of {', '.join(TABLES)}.")
+    columns = [*KEY, "split", "method", "worst", "mean", "seconds"]
+    runs = pd.DataFrame([row for rows in done for row in rows], columns=columns)
     if arguments.csv:
         runs.to_csv(arguments.csv, index=False)
-    formats = dict.fromkeys(METHODS, "{:+.2f}%".format) | {"pooled": "{:.4f}".format}
-    for column in ("worst", "mean"):
-        print(f"\nHeld-out {column} log loss, and its change from the pooled fit")
-        print(summarise(runs, column).to_string(formatters=formats))
-    worst = summarise(runs, "worst")
-    print(f"\nCV's worst change for the worst group: {worst['CV'].max():+.2f}%")
-    gaining = worst[worst["min-max"] < -1]
-    print("Share of min-max's gain that CV keeps, where that gain exceeds 1%:")
-    print((gaining["CV"] / gaining["min-max"]).round(2).to_string())
+    report(runs)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time min-max vector scaling against one direct cone program, and at scale.
+"""Time min-max vector scaling against the exact program and one cone program.
 
 python examples/benchmarks/minmax_speed.py
 """
@@ -21,14 +21,15 @@ from skcal.ambiguity import ChiSquareBall, CVaR, KLBall
 
 Data = tuple[np.ndarray, np.ndarray, np.ndarray]
 N_CLASSES = 10
+SIZES = [(100_000, 5, 10), (100_000, 50, 10), (100_000, 1000, 10), (20_000, 10, 100)]
 
 
-def simulate(n_rows: int, n_groups: int) -> Data:
+def simulate(n_rows: int, n_groups: int, n_classes: int = N_CLASSES) -> Data:
     """Draw overconfident scores for groups of unequal size, each with its own bias."""
     rng = np.random.default_rng(0)
     group = rng.choice(n_groups, n_rows, p=rng.dirichlet(np.full(n_groups, 5)))
-    logits = 2 * rng.normal(size=(n_rows, N_CLASSES))
-    shifted = logits + 0.7 * rng.normal(size=(n_groups, N_CLASSES))[group]
+    logits = 2 * rng.normal(size=(n_rows, n_classes))
+    shifted = logits + 0.7 * rng.normal(size=(n_groups, n_classes))[group]
     y = (shifted + rng.gumbel(size=logits.shape)).argmax(axis=1)
     return softmax(1.3 * logits, axis=1), y, group
 
@@ -89,7 +90,7 @@ def main() -> pd.DataFrame:
     """Print and return a row per measurement."""
     warnings.filterwarnings("ignore", r"Q\* rests on")
     data = simulate(5000, 5)
-    rows = [row("5,000 rows, 5 groups, alpha=0", data, 3, alpha=0)]
+    rows = [row("5,000 rows, 5 groups, exact, alpha=0", data, 3, alpha=0, shrinkage=0)]
     direct_seconds, value = timed(partial(cone_program, data), 3)
     difference = abs(value - rows[0]["value"])
     assert difference <= 1e-3, f"the values differ by {difference}"
@@ -98,11 +99,15 @@ def main() -> pd.DataFrame:
         f"({direct_seconds:.2f} s); values differ by {difference:.0e}"
     )
 
-    for n_rows, n_groups in [(100_000, 5), (100_000, 50), (100_000, 500), (10**6, 50)]:
-        data = simulate(n_rows, n_groups)
-        rows.append(row(f"{n_rows:,} rows, {n_groups} groups", data, 1))
+    for size in [*SIZES, (10**6, 50, 10)]:
+        data, work = simulate(*size), "{:,} rows, {:,} groups, {} classes".format(*size)
+        rows.append(row(work, data, 1))
+        exact, _ = timed(partial(min_max, data, shrinkage=0))
         memory = peak_memory(partial(min_max, data)) / data[0].nbytes
-        rows[-1]["note"] = f"peak memory {memory:.1f}x the scores"
+        rows[-1]["note"] = (
+            f"{rows[-1]['seconds'] / exact:.1f}x the exact program's time; "
+            f"peak memory {memory:.1f}x the scores"
+        )
 
     data = simulate(100_000, 5)
     for ambiguity in (CVaR(0.5), KLBall(0.1), ChiSquareBall(1)):
