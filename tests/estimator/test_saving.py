@@ -117,6 +117,23 @@ def test_estimators_for_other_input_saved_by_a_release_go_on_as_they_would(path)
         np.testing.assert_allclose(use(model), np.load(path), atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    "name", ["GroupwiseCalibration", "Multicalibration", "MultiDistributionCalibrator"]
+)
+def test_fair_maps_saved_without_groups_or_features_still_predict(name):
+    path = FOLDER / "format_2" / "pooled" / f"{name}.pkl"
+    proba = pickle.loads(path.read_bytes()).predict_proba(NEW)
+    np.testing.assert_allclose(proba, np.load(path.with_suffix(".npy")), atol=1e-10)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_min_max_fit_has_a_summary_of_what_it_knows(version):
+    path = FOLDER / f"format_{version}" / "MultiDistributionCalibrator.pkl"
+    fair = pickle.loads(path.read_bytes())
+    assert fair.summary_["weight"].tolist() == fair.group_weights_.tolist()
+    assert fair.summary_["pooled_loss"].isna().all()
+
+
 def test_a_newer_format_is_refused():
     model = fit(skcal.TemperatureScaling())
     model._format_version += 1
