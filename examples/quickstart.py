@@ -94,7 +94,7 @@ def fit_a_minmax_model() -> None:
         }
     )
     by_digit = losses.groupby(digit_test).mean().rename_axis("digit")
-    print(by_digit.assign(**{"Q*": fair.group_weights_}).round(3))
+    print(by_digit.assign(**{"Q*": fair.summary_["weight"]}).round(3))
     print("Worst digit: {:.3f} before, {:.3f} after".format(*by_digit.max()))
     print("All rows: {:.3f} before, {:.3f} after".format(*losses.mean()))
     print("The easy digits pay for that gain. Prediction does not need the group.")
