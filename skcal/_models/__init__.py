@@ -11,7 +11,7 @@ from ._mirroring import mirror_input, mirror_tags
 from ._scores import check_model, class_columns, classes_of, model_input, scores_of
 from ._serving import check_ensemble, fit_serving, mean_calibrated
 from ._tuning import as_chosen
-from ._unwrapping import features_or_X, reads_scores, unwrap, uses_features
+from ._unwrapping import features_or_X, is_search, reads_scores, unwrap, uses_features
 
 __all__ = [
     "HeldOutScores",
@@ -27,6 +27,7 @@ __all__ = [
     "fit_model",
     "fit_serving",
     "intersects",
+    "is_search",
     "mean_calibrated",
     "mirror_input",
     "mirror_tags",

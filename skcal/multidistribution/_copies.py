@@ -1,4 +1,4 @@
-"""Laws of labels for an estimator that takes only labels: weighted copies of rows."""
+"""Two ways to play on laws of labels with an estimator that takes only labels."""
 
 from typing import Any
 
@@ -9,6 +9,24 @@ from ._learners import Learner, Player
 
 # Each row gets a copy for every class, or else as many as keep the rows near this.
 COPIED_ROWS, FEWEST_COPIES = 20_000, 3
+
+
+class LabelsPlayer(Player):
+    """Fits a model to the rows' labels, and judges each fit by their laws."""
+
+    def __init__(self, learner: Learner, laws: Array) -> None:
+        self.learner, self.laws = learner, laws
+        self.rows, self.merges = learner.rows, learner.merges
+        self.pooled = learner.pooled
+
+    def fit(self, weight: Array, start: Any = None) -> Any:
+        return self.learner.fit(weight, start)
+
+    def row_losses(self, member: Any) -> Array:
+        return self.learner.loss.expected(self.learner.proba(member), self.laws)
+
+    def fitted_estimator(self, member: Any) -> Any:
+        return self.learner.fitted_estimator(member)
 
 
 class CopiesPlayer(Player):

@@ -342,6 +342,10 @@ class ModelLearner(Learner):
         # Most classifiers refuse a single class, which a constant predicts perfectly.
         return super().own_loss() if len(self.classes) > 1 else 0.0
 
+    def may_shrink(self) -> bool:
+        """Tell whether its fits may be much less confident than their targets."""
+        return True
+
     def _fit_copy(self, estimator: Any, weight: Array) -> Any:
         # The weights are skcal's own, so the user has made no request for them.
         rows = replace(self.rows, weight=weight.copy(), weighted=True)

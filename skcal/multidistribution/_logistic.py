@@ -20,6 +20,8 @@ from ._learners import ModelLearner
 EXACT_SETTINGS = {"gtol": 1e-7, "maxiter": 200}
 ROUGH_SETTINGS = {"gtol": 5e-4, "maxiter": 30}
 MOST_LOSS_LEFT = 1e-6
+# The penalty's ratio to the loss, above which shrinking twice costs new rows about 1%.
+STRONG_RIDGE = 0.03
 
 
 def is_ridge_logistic(estimator: Any, loss: Loss) -> bool:
@@ -68,6 +70,9 @@ class LogisticLearner(ModelLearner):
     def with_targets(self, targets: Array) -> "LogisticLearner":
         # scikit-learn takes only labels, and its fit to them gives the start.
         return self._aimed_at(targets)
+
+    def may_shrink(self) -> bool:
+        return self.penalty(self.pooled) > STRONG_RIDGE * self.own_loss()
 
     def penalty(self, member: Array) -> float:
         coef = member.reshape(len(self.template.coef_), -1)[:, :-1]

@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from .._arrays import PROBA_FLOOR, Array, normalised
 from .._inputs import Membership
+from .._models import is_search
 from .._noise import Observations, centred_in_bins
-from ._copies import CopiesPlayer
+from ..losses import LOG_LOSS
+from ._copies import CopiesPlayer, LabelsPlayer
 from ._departures import population_laws
 from ._learners import (
     CrossFittedLearner,
@@ -24,6 +27,8 @@ ROWS_PER_PARAMETER = 125
 # Each population keeps this much of its share, which settles ties in its favour.
 FLOOR = 0.05
 LEAST_PRICE = 1e-4
+# A model is overconfident if its held-out loss is above this times what it expects.
+OVERCONFIDENT = 1.06
 
 
 class Pooling(NamedTuple):
@@ -60,7 +65,11 @@ def partially_pooled(
     laws *= 1 - own[:, None]
     laws[np.arange(len(y)), y] += own
     laws = normalised(laws)
-    player = learner.with_targets(laws) or CopiesPlayer(learner, laws)
+    player: Player
+    if isinstance(learner, ModelLearner) and _is_hurt_by_laws(learner, proba):
+        player = LabelsPlayer(learner, laws)
+    else:
+        player = learner.with_targets(laws) or CopiesPlayer(learner, laws)
     return Pooling(player, laws, _price(losses, evidence, membership), FLOOR)
 
 
@@ -99,6 +108,20 @@ def _price(losses: Array, evidence: Array, membership: Membership) -> float:
     variance = np.average(centred**2, weights=evidence)
     error = np.sqrt(variance / membership.totals(evidence).mean())
     return max(float(error), LEAST_PRICE)
+
+
+def _is_hurt_by_laws(learner: ModelLearner, held_out: Array) -> bool:
+    """Tell whether a model would learn the laws worse than it learns the labels."""
+    for part in (learner.estimator, *learner.estimator.get_params().values()):
+        # Inner steps and scorers miss the copies' weights, and inner folds part them.
+        if isinstance(part, Pipeline) or (hasattr(part, "cv") and not is_search(part)):
+            return True
+    loss, expected = (
+        learner.weight @ each
+        for each in (LOG_LOSS(held_out, learner.y), LOG_LOSS.entropy(held_out))
+    )
+    # The laws are the model's own output, so a fit to them is regularised twice.
+    return learner.may_shrink() and loss < OVERCONFIDENT * expected
 
 
 def _takes_only_labels(learner: Learner) -> bool:

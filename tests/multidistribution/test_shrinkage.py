@@ -7,10 +7,15 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, logsumexp, softmax
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
 import skcal
 from skcal import MultiDistributionCalibrator, VectorScaling
@@ -75,6 +80,35 @@ def test_groups_of_one_law_get_about_the_pooled_fit(estimator, n_classes, settin
     assert ours < 1.01 * plain
 
 
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        LogisticRegression(C=0.01),
+        GaussianNB(),
+        CalibratedClassifierCV(LinearSVC(), cv=3),
+        GridSearchCV(
+            make_pipeline(StandardScaler(), LogisticRegression()),
+            {"logisticregression__C": [1e-4, 0.03]},
+            scoring="neg_log_loss",
+            cv=3,
+        ),
+    ],
+    ids=["ridge", "bayes", "folds", "search"],
+)
+def test_a_model_is_not_dulled_by_learning_from_itself(estimator):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(6500, 60))
+    truth = softmax(X @ generator.normal(0, 0.2, (60, 2)), axis=1)
+    y, site = draw(truth[:1500], generator), generator.integers(6, size=1500)
+    fair = MultiDistributionCalibrator(estimator)
+    fair.fit(X[:1500], y, sensitive_features=site)
+    ours, plain = (
+        expected_loss(truth[1500:], model.predict_proba(X[1500:]))
+        for model in (fair, clone(estimator).fit(X[:1500], y))
+    )
+    assert ours < 1.005 * plain
+
+
 @pytest.mark.parametrize("rows_are", ["independent", "clustered", "weighted"])
 def test_fifty_random_groups_leave_a_rare_risk_as_it_is(rows_are):
     generator, sizes = np.random.default_rng(1), 1 / np.arange(1, 51)
@@ -95,7 +129,8 @@ def test_fifty_random_groups_leave_a_rare_risk_as_it_is(rows_are):
 
 
 @pytest.mark.parametrize(
-    "estimator", [VectorScaling(), skcal.IsotonicCalibration(), LogisticRegression()]
+    "estimator",
+    [VectorScaling(), skcal.IsotonicCalibration(), LogisticRegression(), GaussianNB()],
 )
 @pytest.mark.filterwarnings(r"ignore:Q\* rests on")
 @pytest.mark.parametrize("n_alike", [1, 30])
@@ -105,7 +140,7 @@ def test_a_real_gain_is_kept(estimator, n_alike):
     risk, score = expit(x + 2.2 * odd), expit(x)
     y = generator.random(24_000) < risk
     site = np.where(odd, n_alike, generator.integers(n_alike, size=24_000))
-    X = x[:, None] if isinstance(estimator, LogisticRegression) else score
+    X = score if isinstance(estimator, skcal.BaseCalibrator) else x[:, None]
     truth, new = np.column_stack([1 - risk, risk])[odd], X[odd]
 
     def loss(**settings):
@@ -115,6 +150,22 @@ def test_a_real_gain_is_kept(estimator, n_alike):
 
     pooled, exact = loss(ambiguity=CVaR(0)), loss(shrinkage=0)
     assert pooled - loss() > 0.8 * (pooled - exact) > 0.1
+
+
+def test_a_booster_that_overfits_keeps_a_real_gain():
+    generator = np.random.default_rng(0)
+    X, odd = generator.normal(size=(6000, 5)), generator.random(6000) < 0.08
+    risk = expit(X[:, 0] + X[:, 1] - 2 + 2.5 * odd)
+    y = generator.random(1200) < risk[:1200]
+    booster = HistGradientBoostingClassifier(max_iter=60, max_leaf_nodes=8)
+    fair = MultiDistributionCalibrator(booster, tol=3e-3)
+    fair.fit(X[:1200], y, sensitive_features=odd[:1200])
+    truth = np.column_stack([1 - risk, risk])[odd][100:]
+    ours, plain = (
+        expected_loss(truth, model.predict_proba(X[odd][100:]))
+        for model in (fair, booster.fit(X[:1200], y))
+    )
+    assert ours < 0.85 * plain
 
 
 def test_the_others_are_not_harmed_for_nothing():
