@@ -168,3 +168,16 @@ def test_reports_and_displays_follow_the_model():
         None, SCORE, Y, calibrators=[fair], sensitive_features=PEOPLE, cv=2
     )
     assert len(comparison.groups.index.unique("group")) == len(NAMES)
+
+
+@pytest.mark.parametrize("columns", [[1, 2], [2, 1]])
+def test_a_report_matches_unnamed_columns_by_their_order(columns):
+    X = np.column_stack([MARGIN, PEOPLE["sex"] == "male", PEOPLE["band"] == 2])
+    fair = MultiDistributionCalibrator(
+        LogisticRegression(), intersect=False, sensitive_column=columns
+    )
+    proba = fair.fit(X, Y).predict_proba(X)
+    report = metrics.group_report(
+        Y, proba, sensitive_features=X[:, columns], intersect=False, model=fair
+    )
+    assert_allclose(report[["weight", "loss"]], fair.summary_[["weight", "loss"]])

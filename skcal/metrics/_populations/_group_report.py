@@ -13,6 +13,7 @@ from ..._arrays import Array
 from ..._estimator import check_predictions, fit_nested, predict_sample
 from ..._inputs import (
     UNSEEN,
+    Membership,
     Sample,
     Vocabulary,
     as_objects,
@@ -172,7 +173,7 @@ def group_report(
     report = by_population(sample, measure, n_jobs, verbose)
     report.index = population_index(names, membership.levels)
     if fair is not None:
-        _add_promises(report, names, fair, loss)
+        _add_promises(report, _named_as_in_fit(membership, fair), fair, loss)
     return report
 
 
@@ -267,6 +268,19 @@ def _min_max_estimator(model: Any) -> MinMaxEstimator:
             "out of the report."
         )
     return fair
+
+
+def _named_as_in_fit(membership: Membership, fair: MinMaxEstimator) -> Array:
+    """Return the groups' names, with unnamed columns taken for the fit's, in order."""
+    if fair.intersect or not membership.overlaps:
+        return membership.names
+    given, fitted = (
+        list(dict.fromkeys(each[0] for each in names if isinstance(each, tuple)))
+        for names in (membership.names, fair.groups_)
+    )
+    if given != list(range(len(fitted))):
+        return membership.names
+    return np.fromiter(((fitted[at], value) for at, value in membership.names), object)
 
 
 def _add_promises(
