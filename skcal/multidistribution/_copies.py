@@ -12,7 +12,7 @@ COPIED_ROWS, FEWEST_COPIES = 20_000, 3
 
 
 class LabelsPlayer(Player):
-    """Fits a model to the rows' labels, and judges each fit by their laws."""
+    """Fits a learner to the rows' labels, and judges each fit by their laws."""
 
     def __init__(self, learner: Learner, laws: Array) -> None:
         self.learner, self.laws = learner, laws

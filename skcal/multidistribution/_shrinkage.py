@@ -10,12 +10,14 @@ from .._arrays import PROBA_FLOOR, Array, normalised
 from .._inputs import Membership
 from .._models import is_search
 from .._noise import Observations, centred_in_bins
+from ..calibrators import BaseCalibrator, ChainedCalibration, IsotonicCalibration
 from ..losses import LOG_LOSS
 from ._copies import CopiesPlayer, LabelsPlayer
 from ._departures import population_laws
 from ._learners import (
     CrossFittedLearner,
     Learner,
+    MapLearner,
     ModelLearner,
     ParametricMapLearner,
     Player,
@@ -66,7 +68,7 @@ def partially_pooled(
     laws[np.arange(len(y)), y] += own
     laws = normalised(laws)
     player: Player
-    if isinstance(learner, ModelLearner) and _is_hurt_by_laws(learner, proba):
+    if _is_hurt_by_laws(learner, proba):
         player = LabelsPlayer(learner, laws)
     else:
         player = learner.with_targets(laws) or CopiesPlayer(learner, laws)
@@ -110,8 +112,10 @@ def _price(losses: Array, evidence: Array, membership: Membership) -> float:
     return max(float(error), LEAST_PRICE)
 
 
-def _is_hurt_by_laws(learner: ModelLearner, held_out: Array) -> bool:
-    """Tell whether a model would learn the laws worse than it learns the labels."""
+def _is_hurt_by_laws(learner: Learner, held_out: Array) -> bool:
+    """Tell whether it would learn the laws worse than it learns the labels."""
+    if not isinstance(learner, ModelLearner):
+        return isinstance(learner, MapLearner) and _smooths_each_step(learner.reader)
     for part in (learner.estimator, *learner.estimator.get_params().values()):
         # Inner steps and scorers miss the copies' weights, and inner folds part them.
         if isinstance(part, Pipeline) or (hasattr(part, "cv") and not is_search(part)):
@@ -122,6 +126,13 @@ def _is_hurt_by_laws(learner: ModelLearner, held_out: Array) -> bool:
     )
     # The laws are the model's own output, so a fit to them is regularised twice.
     return learner.may_shrink() and loss < OVERCONFIDENT * expected
+
+
+def _smooths_each_step(reader: BaseCalibrator) -> bool:
+    """Tell whether a map gives each step prior rows; laws make a step of every row."""
+    if isinstance(reader, ChainedCalibration):
+        return any(map(_smooths_each_step, reader.calibrators))
+    return isinstance(reader, IsotonicCalibration) and reader.strict
 
 
 def _takes_only_labels(learner: Learner) -> bool:

@@ -109,6 +109,23 @@ def test_a_model_is_not_dulled_by_learning_from_itself(estimator):
     assert ours < 1.005 * plain
 
 
+@pytest.mark.parametrize("chained", [False, True])
+def test_an_isotonic_map_of_sharp_scores_stays_sharp(chained):
+    generator, curve = np.random.default_rng(0), skcal.IsotonicCalibration()
+    if chained:
+        curve = skcal.ChainedCalibration([skcal.TemperatureScaling(), curve])
+    lead = generator.gamma(4, 2, (5000, 1)) * np.tile(np.eye(10), (500, 1))
+    truth = softmax(lead + generator.normal(size=lead.shape), axis=1)
+    y, site = draw(truth[:1000], generator), generator.integers(6, size=1000)
+    fair = MultiDistributionCalibrator(curve)
+    fair.fit(truth[:1000], y, sensitive_features=site)
+    ours, plain = (
+        expected_loss(truth[1000:], model.predict_proba(truth[1000:]))
+        for model in (fair, curve.fit(truth[:1000], y))
+    )
+    assert ours < 1.01 * plain
+
+
 @pytest.mark.parametrize("rows_are", ["independent", "clustered", "weighted"])
 def test_fifty_random_groups_leave_a_rare_risk_as_it_is(rows_are):
     generator, sizes = np.random.default_rng(1), 1 / np.arange(1, 51)
