@@ -99,7 +99,8 @@ class SoftmaxProblem(WeightedProblem):
         self.store(coef, bias + self.design.bias_start)
 
     def penalty(self, parameters: Array) -> float:
-        return 0.5 * float(parameters @ self._penalty_gradient(parameters))
+        offset = parameters - self.anchor
+        return 0.5 * float(offset @ self._penalty_gradient(offset))
 
     def row_losses(self, parameters: Array, loss: Loss) -> Array:
         return np.concatenate(
@@ -122,8 +123,8 @@ class SoftmaxProblem(WeightedProblem):
             value += np.einsum("i,i", share[rows], losses)
             by_coef += self.design.adjoint(features, residual)
             by_bias += np.einsum("ij->j", residual)
-        penalty_gradient = self._penalty_gradient(parameters)
-        value += 0.5 * np.einsum("i,i", parameters, penalty_gradient)
+        penalty_gradient = self._penalty_gradient(offset := parameters - self.anchor)
+        value += 0.5 * np.einsum("i,i", offset, penalty_gradient)
         gradient = np.append(
             pool(by_coef, len(self.design.ridge)), by_bias[: self.n_bias]
         )

@@ -19,11 +19,13 @@ class WeightedProblem(ABC):
     exact_for: tuple[str, ...]
     # Each row's label, or a law over the classes that stands in for it.
     targets: Array
+    # The parameters that the penalty pulls toward.
+    anchor: Array | float = 0.0
 
-    def with_targets(self, targets: Array) -> Self:
-        """Return the same problem for a law of labels in each row."""
+    def with_targets(self, targets: Array, anchor: Array) -> Self:
+        """Return the problem for a law of labels in each row, with a new anchor."""
         other = copy(self)
-        other.targets = targets
+        other.targets, other.anchor = targets, anchor
         return other
 
     @abstractmethod

@@ -24,7 +24,7 @@ OUTLIER_CHANCE = 0.02
 # A population's term that would keep less of its estimate than this is left out.
 LEAST_KEPT = 0.01
 # The prior variances of the bias and the slope that all rows share.
-COMMON_BIAS, COMMON_SLOPE = 1.0, 0.25
+COMMON_VARIANCES = 1.0, 0.25
 # Inputs are cut to their leading principal components, within these limits.
 MOST_COMPONENTS, MOST_COEFFICIENTS, MOST_ENTRIES = 32, 200_000, 20_000_000
 # A rare category's standardised value would otherwise fit its few rows exactly.
@@ -55,38 +55,63 @@ def population_laws(
     lever = np.log(proba)
     lever -= weight @ lever / weight.sum()
     lever -= row_dots(proba, lever)[:, None]
-    biases, slopes = map(_joined, _terms(proba, lever, y, weight, membership, inputs))
-    return _fit(np.log(proba, out=proba), lever, y, weight, biases, slopes)
+    common = _common_terms(proba, lever, y, weight)
+    offset = np.log(proba, out=proba)
+    # What all populations share must not pass for a departure of each.
+    recalibrated, (slope,) = _fit(offset, lever, y, weight, *common)
+    terms = _population_terms(recalibrated, lever, y, weight, membership, inputs)
+    logits, _ = _fit(recalibrated, lever, y, weight, *terms)
+    if slope > 0:
+        # The pooled fit is cautious by design, and sharper laws would undo that.
+        logits -= recalibrated
+        logits += offset
+    return softmax_inplace(logits)
 
 
-def _terms(
-    proba: Array,
+def _row_scores(
+    proba: Array, lever: Array, y: Array, weight: Array
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    """Return each row's score and information, for the biases and for a slope."""
+    residual = -proba * weight[:, None]
+    residual[np.arange(len(y)), y] += weight
+    variance = row_dots(proba, lever**2) - row_dots(proba, lever) ** 2
+    return (
+        (residual, proba * (1 - proba) * weight[:, None]),
+        (row_dots(residual, lever)[:, None], (weight * variance.clip(0))[:, None]),
+    )
+
+
+def _common_terms(proba: Array, lever: Array, y: Array, weight: Array) -> list[Term]:
+    """Return the bias and the slope that all rows share."""
+    ones, scores = (
+        sparse.csr_array(np.ones((len(y), 1))),
+        _row_scores(proba, lever, y, weight),
+    )
+    return [
+        Term(ones, np.array([[variance]]), ones.T @ spread)
+        for variance, (_, spread) in zip(COMMON_VARIANCES, scores, strict=True)
+    ]
+
+
+def _population_terms(
+    logits: Array,
     lever: Array,
     y: Array,
     weight: Array,
     membership: Membership,
     components: Array,
-) -> tuple[list[Term], list[Term]]:
+) -> tuple[Term, Term]:
     """Return the terms that have a coefficient per class, and those on ``lever``."""
-    n_rows, residual = len(y), -proba * weight[:, None]
-    residual[np.arange(n_rows), y] += weight
-    by_class = residual, proba * (1 - proba) * weight[:, None]
-    by_slope = (
-        row_dots(residual, lever)[:, None],
-        (weight * row_dots(proba, lever**2))[:, None],
-    )
-    ones = np.ones((n_rows, 1))
-    common = sparse.csr_array(ones)
-    biases = [Term(common, np.array([COMMON_BIAS]), common.T @ by_class[1])]
-    slopes = [Term(common, np.array([COMMON_SLOPE]), common.T @ by_slope[1])]
+    by_class, by_slope = _row_scores(softmax_inplace(logits.copy()), lever, y, weight)
+    ones, biases, slopes = np.ones((len(y), 1)), [], []
     for codes in membership.codes - membership.codes.min(axis=1, keepdims=True):
         biases.append(_term(codes, ones, *by_class))
         slopes.append(_term(codes, ones, *by_slope))
         if components.size:
-            totals = sparse.csr_array((weight, (codes, np.arange(n_rows))))
+            totals = sparse.csr_array((weight, (codes, np.arange(len(y)))))
             means = totals @ components / totals.sum(axis=1)[:, None]
             biases.append(_term(codes, components - means[codes], *by_class))
-    return biases, slopes
+    return _joined(biases), _joined(slopes)
 
 
 def _components(inputs: Array, weight: Array, most: int) -> Array:
@@ -153,14 +178,17 @@ def _joined(terms: list[Term]) -> Term:
 
 def _fit(
     offset: Array, lever: Array, y: Array, weight: Array, biases: Term, slopes: Term
-) -> Array:
-    """Return the probabilities at the posterior's mode."""
+) -> tuple[Array, Array]:
+    """Return the logits at the posterior's mode, and its slopes."""
     terms, size = (biases, slopes), weight.sum()
     precision = np.concatenate(
         [np.broadcast_to(1 / t.variance, t.information.shape).ravel() for t in terms]
     )
     information = np.concatenate([each.information.ravel() for each in terms])
     unit, n_biases = np.sqrt(size / (information + precision)), biases.information.size
+
+    if not len(unit):
+        return offset.copy(), unit
 
     def logits(coef: Array) -> Array:
         result = biases.design @ coef[:n_biases].reshape(biases.information.shape)
@@ -184,4 +212,5 @@ def _fit(
         method="L-BFGS-B",
         options={"ftol": TOLERANCE, "gtol": 0, "maxiter": MAX_ITERATIONS},
     )
-    return softmax_inplace(logits(unit * best.x))
+    coef = unit * best.x
+    return logits(coef), coef[n_biases:]

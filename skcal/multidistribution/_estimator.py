@@ -356,7 +356,6 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         Whether the gap proves that no other parameters do better by more. That needs
         fits that are exact and convex: scaling maps and ridge or unpenalised
         ``LogisticRegression`` with log loss, or ``HistogramBinning`` with either loss.
-        A ridge that costs over 3% of the loss may need ``shrinkage=0`` for it.
     effective_sample_size_ : float
         The number of equally weighted rows that would be as informative as Q*.
     n_iter_ : int

@@ -108,8 +108,11 @@ class Learner(Player):
     def inputs(self, proba: Array) -> Array:
         """Return what the estimator reads, as numbers, given its pooled ``proba``."""
 
-    def with_targets(self, targets: Array) -> "Learner | None":
-        """Return the learner of a law of labels in each row, if it takes such laws."""
+    def with_targets(self, targets: Array, pull: float) -> "Learner | None":
+        """Return the learner of a law of labels in each row, if it takes such laws.
+
+        Its penalty is centred on ``pull`` times the pooled fit's parameters.
+        """
         return None
 
     def try_held_out(self, train_weight: Array, tested: Array) -> Array | None:
@@ -260,9 +263,9 @@ class ParametricMapLearner(MapLearner):
         start = self.start if start is None else start
         return self.problem.solve(weight, self.loss, start)
 
-    def with_targets(self, targets: Array) -> Learner:
+    def with_targets(self, targets: Array, pull: float) -> Learner:
         other = self._aimed_at(targets)
-        other.problem = self.problem.with_targets(targets)
+        other.problem = self.problem.with_targets(targets, pull * self.pooled)
         return other
 
     def diverges(self) -> bool:

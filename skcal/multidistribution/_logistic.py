@@ -59,6 +59,8 @@ class LogisticLearner(ModelLearner):
     merges = True
     tightened = stopped_early = False
     template: Any = None
+    # The coefficients that the ridge pulls toward.
+    anchor: Array | float = 0.0
 
     def fit(self, weight: Array, start: Any = None) -> Array:
         if self.targets.ndim == 2:
@@ -67,15 +69,17 @@ class LogisticLearner(ModelLearner):
             start = self._fit_roughly(weight, start)
         return self._fit_by_newton(weight, start) if self.tightened else start
 
-    def with_targets(self, targets: Array) -> "LogisticLearner":
+    def with_targets(self, targets: Array, pull: float) -> "LogisticLearner":
         # scikit-learn takes only labels, and its fit to them gives the start.
-        return self._aimed_at(targets)
+        other = self._aimed_at(targets)
+        other.anchor = pull * self.pooled
+        return other
 
     def may_shrink(self) -> bool:
         return self.penalty(self.pooled) > STRONG_RIDGE * self.own_loss()
 
     def penalty(self, member: Array) -> float:
-        coef = member.reshape(len(self.template.coef_), -1)[:, :-1]
+        coef = (member - self.anchor).reshape(len(self.template.coef_), -1)[:, :-1]
         return float(self._ridge() * np.square(coef).sum() / 2)
 
     def fitted_estimator(self, member: Array) -> LogisticRegression:
@@ -133,7 +137,7 @@ class LogisticLearner(ModelLearner):
 
         def objective(point: Array) -> tuple[float, Array]:
             value = self.penalty(point) - share[:, 0] @ (log_proba(point) * law).sum(1)
-            return value, pull_back(np.exp(log_proba(point)) - law, point)
+            return value, pull_back(np.exp(log_proba(point)) - law, point - self.anchor)
 
         def curve(point: Array, step: Array) -> Array:
             proba = np.exp(log_proba(point))

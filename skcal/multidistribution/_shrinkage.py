@@ -46,12 +46,18 @@ def partially_pooled(
     learner: Learner, membership: Membership, shrinkage: float | str, for_regret: bool
 ) -> Pooling:
     """Estimate each population's law, and the noise in a typical one's loss."""
-    proba, y = _held_out_proba(learner, membership.cells), learner.y
-    losses = learner.loss(proba, y)
-    evidence = _evidence(learner, membership, proba, losses)
+    fitted, y = learner.proba(learner.pooled), learner.y
+    held_out = _held_out_proba(learner, fitted, membership.cells)
+    losses = learner.loss(held_out, y)
+    evidence = _evidence(learner, membership, held_out, losses)
     if _takes_only_labels(learner) or _fixes_labels(membership, y):
         return Pooling(learner, y, _price(losses, evidence, membership), FLOOR)
 
+    # The laws are the estimator's own output, so a fit to them is regularised twice.
+    # That mends one that overfits. Any other must give back its own pooled fit.
+    is_cautious = _is_cautious(learner, held_out)
+    is_anchored = is_cautious and learner.merges
+    proba = fitted if is_anchored else held_out
     if isinstance(shrinkage, str):
         laws = population_laws(proba, y, evidence, membership, learner.inputs(proba))
         shrinkage = ROWS_PER_PARAMETER * learner.n_parameters()
@@ -59,7 +65,7 @@ def partially_pooled(
         laws = proba.copy()
     if for_regret:
         # Regret is a difference of two fits' losses, whose noise mostly cancels.
-        losses = losses - learner.loss(laws, y)
+        losses = learner.loss(proba, y) - learner.loss(laws, y)
     sizes = membership.totals(evidence)
     # A row's label is trusted only as far as its smallest population allows.
     own = (sizes / (sizes + shrinkage))[membership.codes].min(axis=0)
@@ -67,27 +73,26 @@ def partially_pooled(
     laws *= 1 - own[:, None]
     laws[np.arange(len(y)), y] += own
     laws = normalised(laws)
-    player: Player
-    if _is_hurt_by_laws(learner, proba):
-        player = LabelsPlayer(learner, laws)
-    else:
-        player = learner.with_targets(laws) or CopiesPlayer(learner, laws)
+
+    pull = is_anchored * float(np.average(1 - own, weights=evidence))
+    player: Player | None = learner.with_targets(laws, pull)
+    if player is None:
+        keeps_labels = is_cautious or _mistakes_copies(learner)
+        player = (LabelsPlayer if keeps_labels else CopiesPlayer)(learner, laws)
     return Pooling(player, laws, _price(losses, evidence, membership), FLOOR)
 
 
-def _held_out_proba(learner: Learner, cells: Array) -> Array:
+def _held_out_proba(learner: Learner, fitted: Array, cells: Array) -> Array:
     """Return the pooled fit's probabilities, out of fold wherever that can be had."""
-    proba = learner.proba(learner.pooled).copy()
     # A parametric map fits too little noise to be worth the folds.
     if isinstance(learner, CrossFittedLearner | ParametricMapLearner):
-        return proba
-    total, held = np.zeros(proba.shape), np.zeros(len(proba))
+        return fitted
+    total, held = np.zeros(fitted.shape), np.zeros((len(fitted), 1))
     for train, test in learner.folds(N_FOLDS, cells):
         if (part := learner.try_held_out(train, test > 0)) is not None and part.all():
             total[test > 0] += test[test > 0, None] * part
-            held += test
-    proba[held > 0] = total[held > 0] / held[held > 0, None]
-    return proba
+            held[:, 0] += test
+    return np.divide(total, held, out=fitted.copy(), where=held > 0)
 
 
 def _evidence(
@@ -112,20 +117,26 @@ def _price(losses: Array, evidence: Array, membership: Membership) -> float:
     return max(float(error), LEAST_PRICE)
 
 
-def _is_hurt_by_laws(learner: Learner, held_out: Array) -> bool:
-    """Tell whether it would learn the laws worse than it learns the labels."""
+def _is_cautious(learner: Learner, held_out: Array) -> bool:
+    """Tell whether it shrinks its fits, and enough not to be overconfident."""
     if not isinstance(learner, ModelLearner):
-        return isinstance(learner, MapLearner) and _smooths_each_step(learner.reader)
-    for part in (learner.estimator, *learner.estimator.get_params().values()):
-        # Inner steps and scorers miss the copies' weights, and inner folds part them.
-        if isinstance(part, Pipeline) or (hasattr(part, "cv") and not is_search(part)):
-            return True
+        return learner.merges
     loss, expected = (
         learner.weight @ each
         for each in (LOG_LOSS(held_out, learner.y), LOG_LOSS.entropy(held_out))
     )
-    # The laws are the model's own output, so a fit to them is regularised twice.
-    return learner.may_shrink() and loss < OVERCONFIDENT * expected
+    return learner.may_shrink() and bool(loss < OVERCONFIDENT * expected)
+
+
+def _mistakes_copies(learner: Learner) -> bool:
+    """Tell whether it would take weighted copies of a row for rows of their own."""
+    if not isinstance(learner, ModelLearner):
+        return isinstance(learner, MapLearner) and _smooths_each_step(learner.reader)
+    # Inner steps and scorers miss the copies' weights, and inner folds part them.
+    return any(
+        isinstance(part, Pipeline) or (hasattr(part, "cv") and not is_search(part))
+        for part in (learner.estimator, *learner.estimator.get_params().values())
+    )
 
 
 def _smooths_each_step(reader: BaseCalibrator) -> bool:

@@ -282,19 +282,20 @@ def test_a_users_set_need_not_hold_the_shares(sites):
     ],
     ids=str,
 )
-def test_weights_are_repeats_in_any_order(sites, estimator, settings):
+@pytest.mark.parametrize(("shrinkage", "atol"), [(0, 1e-6), ("auto", 1e-4)])
+def test_weights_are_repeats_in_any_order(sites, estimator, settings, shrinkage, atol):
     proba, y, group = sites(800)
     rng = np.random.default_rng(0)
     weight = rng.integers(0, 4, 800) * (group != 2)
     rows = rng.permutation(np.repeat(np.arange(800), weight))
-    fair = MultiDistributionCalibrator(estimator, **settings)
+    fair = MultiDistributionCalibrator(estimator, shrinkage=shrinkage, **settings)
     weighted = clone(fair).fit(proba, y, weight, sensitive_features=group)
     repeated = fair.fit(proba[rows], y[rows], sensitive_features=group[rows])
     np.testing.assert_allclose(
-        weighted.predict_proba(proba), repeated.predict_proba(proba), atol=1e-5
+        weighted.predict_proba(proba), repeated.predict_proba(proba), atol=atol
     )
     assert weighted.effective_sample_size_ == pytest.approx(
-        repeated.effective_sample_size_, rel=1e-4
+        repeated.effective_sample_size_, rel=100 * atol
     )
 
 

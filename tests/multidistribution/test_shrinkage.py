@@ -107,6 +107,7 @@ def test_a_model_is_not_dulled_by_learning_from_itself(estimator):
         for model in (fair, clone(estimator).fit(X[:1500], y))
     )
     assert ours < 1.005 * plain
+    assert fair.certified_ == isinstance(estimator, LogisticRegression)
 
 
 @pytest.mark.parametrize("chained", [False, True])
