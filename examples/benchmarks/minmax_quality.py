@@ -43,7 +43,7 @@ TABLES = {
 }
 FEW_ROWS, FOREST_ROWS = 3000, 5000
 # The defaults were chosen on lower seeds.
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 # A table of under 2,000 rows is noisier and quicker, and gets so many times the splits.
 SMALL_TABLE_REPEATS = 5
 # The exact program's gain is real if it is above this many percent.
