@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .._inputs import choose_populations
 from ..metrics import group_report
 from ..multidistribution._estimator import held_min_max
 from ._base import Display
@@ -50,8 +51,12 @@ class GroupCalibrationDisplay(Display):
     def from_estimator(cls, estimator: Any, X: Any, y: Any, **kwargs: Any) -> Self:
         """Plot a fitted classifier on held-out rows, with its Q* if it is min-max.
 
-        ``kwargs`` are as in ``from_predictions``.
+        ``kwargs`` are as in ``from_predictions``. The groups default to the
+        classifier's ``sensitive_column``.
         """
+        if kwargs.get("sensitive_features") is None:
+            column = getattr(estimator, "sensitive_column", None)
+            kwargs["sensitive_features"] = choose_populations(X, column, None)
         fair = held_min_max(estimator)
         if fair is not None and fair.over == "groups":
             kwargs = {"model": fair, "intersect": fair.intersect} | kwargs

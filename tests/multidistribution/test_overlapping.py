@@ -181,3 +181,5 @@ def test_a_report_matches_unnamed_columns_by_their_order(columns):
         Y, proba, sensitive_features=X[:, columns], intersect=False, model=fair
     )
     assert_allclose(report[["weight", "loss"]], fair.summary_[["weight", "loss"]])
+    shown = GroupCalibrationDisplay.from_estimator(fair, X, Y).report
+    assert_allclose(shown["weight"], report["weight"])
