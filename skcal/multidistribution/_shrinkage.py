@@ -120,7 +120,7 @@ def _price(losses: Array, evidence: Array, membership: Membership) -> float:
 def _is_cautious(learner: Learner, held_out: Array) -> bool:
     """Tell whether it shrinks its fits, and enough not to be overconfident."""
     if not isinstance(learner, ModelLearner):
-        return learner.merges
+        return learner.merges or isinstance(learner, CrossFittedLearner)
     loss, expected = (
         learner.weight @ each
         for each in (LOG_LOSS(held_out, learner.y), LOG_LOSS.entropy(held_out))
