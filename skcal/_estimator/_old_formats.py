@@ -27,12 +27,14 @@ RENAMED_CLASSES = {
     "model_selection._refit": ("_BestCalibrated", "BestCalibrated"),
     "model_selection._scorers": ("_Scorer", "CalibrationScorer"),
 }
-# Fitted attributes that older formats lack, with the values that predict as it did.
+# What a fitted estimator of an older format lacks, with the values that describe it.
 ADDED_ATTRIBUTES: dict[str, dict[str, Any]] = {
     "HistogramBinning": {"temperature_": 1.0, "offset_": None},
     "IsotonicCalibration": {"temperature_": 1.0, "offset_": None, "_own_rows": 1.0},
     "LinearMap": {"offset_": None, "floor_": -np.inf},
     "MinMaxEstimator": {
+        "baseline": "fit",
+        "shrinkage": 0,
         "_group_levels": [],
         "_group_rows": np.nan,
         "_pooled_losses": np.nan,

@@ -10,7 +10,7 @@ from ._old_formats import migrated
 from ._plain import from_plain, to_plain
 
 # Raise this when fitted attributes change meaning, and migrate in _old_formats.py.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def publish(*modules: ModuleType) -> None:
@@ -42,4 +42,4 @@ class Saveable(BaseEstimator):
             if cls.__module__.startswith("skcal")
             and parameter.default is not parameter.empty
         }
-        super().__setstate__(migrated(type(self), defaults | from_plain(state)))
+        super().__setstate__(defaults | migrated(type(self), from_plain(state)))

@@ -132,6 +132,7 @@ def test_an_old_min_max_fit_has_a_summary_of_what_it_knows(version):
     fair = pickle.loads(path.read_bytes())
     assert fair.summary_["weight"].tolist() == fair.group_weights_.tolist()
     assert fair.summary_["pooled_loss"].isna().all()
+    assert (fair.shrinkage, fair.baseline) == (0, "fit")
 
 
 def test_a_newer_format_is_refused():
@@ -161,7 +162,7 @@ def test_results_saved_by_a_release_open_whole(path):
         assert result.to_html().count("<img") >= 2
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_saved_scorers_still_score(version):
     saved = (FOLDER / f"format_{version}" / "results" / "scorers.pkl").read_bytes()
     X = np.column_stack([np.arange(120) % 2, RISK])

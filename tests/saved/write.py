@@ -128,6 +128,17 @@ def others():
             y ^ (table["age"] > 3).to_numpy(),
             features=table,
         ),
+        "averaged_folds": on(
+            skcal.RecalibratedClassifier(skcal.HistogramBinning(n_bins=40)), proba, y
+        ),
+        "overlapping_minmax": (
+            lambda: skcal.MultiDistributionCalibrator(
+                skcal.VectorScaling(), intersect=False
+            ).fit(proba, y, sensitive_features={"month": month, "kind": table["kind"]}),
+            lambda model: np.r_[
+                model.transform(proba[:20])[:, 1], model.summary_.to_numpy().ravel()
+            ],
+        ),
         "multilabel": (
             lambda: skcal.MultilabelCalibration().fit(proba**2, labels),
             lambda model: model.predict_proba(proba[:20]),
