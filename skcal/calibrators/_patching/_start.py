@@ -38,7 +38,8 @@ def _smooth_maps(sample: Sample) -> tuple[BaseCalibrator, int]:
     """Start with vector scaling: a curve that all classes share misreads an offset."""
     n_classes, spline = sample.n_classes, SplineScaling()
     if not affords_spline(sample):
-        return VectorScaling(), 2 * n_classes
+        # Among so many classes, the penalty holds over half of the parameters.
+        return VectorScaling(), n_classes
     maps, n_parameters = [VectorScaling(), spline], 2 * n_classes + spline.n_segments
     if n_classes <= MAX_MATRIX_CLASSES:
         maps.append(DirichletCalibration())
