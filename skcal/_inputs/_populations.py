@@ -55,9 +55,9 @@ def _refuse_too_many(partitions: list[Array], n_rows: int) -> None:
         return
     raise ValueError(
         f"sensitive_features makes {n_groups:,} groups, {cause}. Bin a continuous "
-        "column (pandas.qcut), merge rare groups, or take each column by itself with "
-        "intersect=False. For robustness without groups, use "
-        "MultiDistributionCalibrator(over='rows')."
+        "column (pandas.qcut) or merge rare groups. Min-max fits and group metrics "
+        "also take each column by itself, with intersect=False. For robustness without "
+        "groups, use MultiDistributionCalibrator(over='rows')."
     )
 
 

@@ -89,7 +89,9 @@ def fit_calibrator(
     if hasattr(fitted, "intersect") and rows.population_columns:
         # Its groups are named after the caller's columns.
         columns = pd.DataFrame(as_objects(params["sensitive_features"]).tolist())
-        params["sensitive_features"] = columns.set_axis(rows.population_columns, axis=1)
+        names = dict(enumerate(rows.population_columns))
+        if len(names) == columns.shape[1]:
+            params["sensitive_features"] = columns.rename(columns=names)
     for name, step in fitted.steps[:-1] if isinstance(fitted, Pipeline) else ():
         if reads_scores(step):
             params |= {f"{name}__{k}": v for k, v in fit_arguments(step, rows).items()}

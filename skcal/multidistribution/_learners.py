@@ -144,7 +144,9 @@ class Learner(Player):
 
     def folds(self, cv: Any, codes: Array, rows: Rows | None = None) -> list[Split]:
         """Make folds stratified by group and class; a splitter sees ``rows``."""
-        strata = np.unique(codes * len(self.classes) + self.y, return_inverse=True)[1]
+        # Classes go in sorted order, so that the order of the columns changes no fold.
+        rank = np.unique(self.classes, return_inverse=True)[1]
+        strata = np.unique(codes * len(rank) + rank[self.y], return_inverse=True)[1]
         return share_rows(rows or self.rows, cv, self.fold_keys, strata)
 
     def effective_size(self, values: Array, weight: Array | None = None) -> float:

@@ -96,10 +96,14 @@ class Training:
 
     @property
     def read_rows(self) -> Rows:
-        """The caller's rows of positive weight, weighted as the learner reads them."""
-        read = self.learner.rows
+        """The caller's rows of positive weight, as the learner reads them."""
+        read, y = self.learner.rows, self.learner.classes[self.learner.y]
         return replace(
-            self.rows, weight=read.weight, unit_weight=read.unit_weight, weighted=True
+            self.rows,
+            y=y,
+            weight=read.weight,
+            unit_weight=read.unit_weight,
+            weighted=True,
         )
 
     def populations(self, over: str) -> Membership:

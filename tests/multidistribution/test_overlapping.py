@@ -112,6 +112,14 @@ def test_the_wrapper_keeps_the_columns_names(frame, columns, intersect, levels):
     pd.testing.assert_series_equal(model.calibrator_.summary_["rows"], direct["rows"])
 
 
+def test_the_wrapper_takes_one_named_column_of_tuples():
+    cells = pd.Series(zip(PEOPLE["sex"], PEOPLE["band"], strict=True), name="cell")
+    fair = MultiDistributionCalibrator(VectorScaling(), tol=0.01)
+    model = RecalibratedClassifier(LogisticRegression(), fair, cv=2)
+    model.fit(MARGIN[:, None], Y, sensitive_features=cells)
+    assert model.calibrator_.summary_.index.tolist() == sorted(set(cells))
+
+
 def test_too_many_intersections_are_no_obstacle():
     X = pd.DataFrame(GENERATOR.integers(9, size=(N, 6)), columns=[*"abcdef"])
     X["margin"], columns = MARGIN, [*"abcdef"]
