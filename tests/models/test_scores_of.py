@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-from imblearn.over_sampling import RandomOverSampler
-from imblearn.pipeline import make_pipeline as with_sampler
 from sklearn import config_context
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
@@ -62,10 +60,17 @@ def test_an_audits_features_do_not_replace_X(inner):
     np.testing.assert_allclose(shifted, proba, atol=1e-9)
 
 
+def with_sampler(model):
+    # It comes with the dev extra alone, since it holds back scikit-learn's version.
+    imblearn = pytest.importorskip("imblearn")
+    sampler = imblearn.over_sampling.RandomOverSampler(random_state=0)
+    return imblearn.pipeline.make_pipeline(sampler, model)
+
+
 SHELLS = {
     "frozen": FrozenEstimator,
     "pipeline": lambda model: make_pipeline(FunctionTransformer(), model),
-    "sampler": lambda model: with_sampler(RandomOverSampler(), model),
+    "sampler": with_sampler,
     "threshold": lambda model: FixedThresholdClassifier(FrozenEstimator(model)),
 }
 
@@ -100,7 +105,7 @@ def test_a_tuned_model_is_asked_and_not_its_template(tune):
 
 
 def test_a_sampler_acts_in_fit_alone():
-    model = with_sampler(RandomOverSampler(random_state=0), LogisticRegression())
+    model = with_sampler(LogisticRegression())
     wrapper = skcal.RecalibratedClassifier(model, skcal.GroupwiseCalibration(), cv=2)
     wrapper.fit(X, Y, sensitive_features=SITE)
     expected = wrapper.calibrator_.transform(model.fit(X, Y).predict_proba(X), SITE)

@@ -309,12 +309,14 @@ def test_columns_of_a_frame_give_intersections_through_a_pipeline(sites, routing
     )
     model = make_pipeline(encode, make_pipeline(StandardScaler(), LogisticRegression()))
     with config_context(enable_metadata_routing=routing):
-        fair = MultiDistributionCalibrator(model, sensitive_column=["site", "old"])
+        fair = MultiDistributionCalibrator(
+            model, sensitive_column=["site", "old"], shrinkage=0
+        )
         fair.fit(X, y)
         predicted = fair.predict_proba(X)
     assert fair.groups_.tolist() == [(s, old) for s in "012" for old in (False, True)]
     assert fair.feature_names_in_.tolist() == list(X)
-    plain = MultiDistributionCalibrator(LogisticRegression())
+    plain = MultiDistributionCalibrator(LogisticRegression(), shrinkage=0)
     features = clone(model)[:1].fit_transform(X)
     features = StandardScaler().fit_transform(features)
     plain.fit(features, y, sensitive_features=X[["site", "old"]])
