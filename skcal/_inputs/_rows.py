@@ -32,7 +32,7 @@ class Rows:
     ``unit_weight`` is what one observation in each row weighs, so that a row stands for
     ``weight / unit_weight`` of them. ``weighted`` tells whether the weights are more
     than a default of ones. ``groups`` and ``sensitive_features`` are the keywords to
-    hand on, and ``clusters`` and ``populations`` what they mean. ``shared`` lets maps
+    hand on, and ``clusters`` and ``membership`` what they mean. ``shared`` lets maps
     and audits of the same rows reuse each other's work; a changed copy starts afresh.
     """
 
@@ -93,10 +93,6 @@ class Rows:
     def is_clustered(self) -> bool:
         """Whether there are clusters to keep apart, and rows that share one."""
         return self.clusters is not None and 0 < self.clusters.max() < len(self) - 1
-
-    def populations(self) -> tuple[Array, Array]:
-        """Return the sorted ``sensitive_features`` and each row's place among them."""
-        return read_membership(self.sensitive_features, len(self))
 
     @cached_property
     def membership(self) -> Membership:

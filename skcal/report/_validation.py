@@ -250,7 +250,7 @@ def _top_class(sample: Sample) -> Event:
 def _population_table(
     event: Event, utility: Any, confidence: float, draws: dict[str, Any]
 ) -> pd.DataFrame:
-    names, codes = event.sample.populations()
+    names, codes = event.sample.membership.names, event.sample.membership.cells
     index = pd.Index(map(name_of, names.tolist()), name="group")
     table = rate_table(event, codes, index, confidence).loc[:, :"upper"]
     # Only a group that beats every draw needs enough of them to survive the correction.

@@ -176,7 +176,7 @@ def _check_rules(
     seed: int,
     n_jobs: int | None,
 ) -> DecisionGuarantee:
-    populations, codes = sample.populations()
+    populations, codes = sample.membership.names, sample.membership.cells
     action, cell = _cells(sample, matrix, n_bins)
     if len(populations) * (cell.max() + 1) * matrix.shape[1] > MAX_ENTRIES:
         raise ValueError(
