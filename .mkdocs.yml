@@ -9,6 +9,7 @@ nav:
   - inputs.md
   - network-outputs.md
   - utility-calibration.md
+  - deciding.md
   - scorers.md
   - reports.md
   - fairness.md
@@ -22,6 +23,7 @@ nav:
   - benchmarks.md
   - benchmarks-wrapper.md
   - benchmarks-patching.md
+  - benchmarks-decisions.md
   - benchmarks-minmax.md
   - benchmarks-coverage.md
   - limits.md

@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skcal import (
+    DecisionClassifier,
     DirichletCalibration,
     MultiDistributionCalibrator,
     RecalibratedClassifier,
@@ -46,8 +47,8 @@ def wrap_a_classifier() -> None:
 def select_by_utility() -> None:
     print("\n2. Select a recalibrator for a cost matrix: breast cancer\n")
     X, X_test, y, y_test = halves(*load_breast_cancer(return_X_y=True))
-    # Rows are malignant and benign; columns are discharge and biopsy.
-    costs = [[20, 1], [0, 1]]
+    # The rows are malignant and benign.
+    costs = pd.DataFrame({"discharge": [20, 0], "biopsy": [1, 1]})
     decision = Decision(costs)
     maps = [
         TemperatureScaling(),
@@ -55,7 +56,7 @@ def select_by_utility() -> None:
         UtilityPatching(utility=decision),
     ]
     search = GridSearchCV(
-        RecalibratedClassifier(GaussianNB()),
+        DecisionClassifier(GaussianNB(), costs=costs),
         {"calibrator": maps},
         scoring={"uc": utility_calibration_scorer(decision), "loss": "neg_log_loss"},
         refit=best_calibrated("uc", loss="loss"),
@@ -69,13 +70,14 @@ def select_by_utility() -> None:
         proba = each.predict_proba(X_test)
         audits[name] = audit_utility(y_test, proba, utility=decision)
         table[name] = {
-            "predicted cost": (proba @ costs).min(axis=1).mean(),
+            "predicted cost": (proba @ costs.to_numpy()).min(axis=1).mean(),
             "realised cost": expected_cost(y_test, proba, costs=costs),
             "utility calibration error": audits[name].error,
         }
     print(pd.DataFrame(table).T.round(3))
     for name, audit in audits.items():
         print(f"{name}: {audit}")
+    print("Decisions:", pd.Series(search.predict(X_test)).value_counts().to_dict())
 
 
 def fit_a_minmax_model() -> None:

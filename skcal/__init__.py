@@ -2,6 +2,7 @@
 
 from . import ambiguity as ambiguity
 from . import calibrators as calibrators
+from . import decision as decision
 from . import export as export
 from . import metrics as metrics
 from . import model_selection as model_selection
@@ -20,6 +21,7 @@ from .calibrators import (
     GroupwiseCalibration,
     HistogramBinning,
     InterceptScaling,
+    IntervalCalibration,
     IsotonicCalibration,
     Multicalibration,
     MultilabelCalibration,
@@ -30,6 +32,7 @@ from .calibrators import (
     VectorScaling,
 )
 from .classifier import RecalibratedClassifier
+from .decision import DecisionClassifier
 from .metrics._errors._costs import best_action
 from .multidistribution import (
     MultiDistributionCalibrator,
@@ -43,10 +46,12 @@ __version__ = "0.1.0"
 __all__ = [
     "BaseCalibrator",
     "ChainedCalibration",
+    "DecisionClassifier",
     "DirichletCalibration",
     "GroupwiseCalibration",
     "HistogramBinning",
     "InterceptScaling",
+    "IntervalCalibration",
     "IsotonicCalibration",
     "LabelShiftCorrection",
     "MultiDistributionCalibrator",
@@ -67,6 +72,7 @@ __all__ = [
 _publish(
     ambiguity,
     calibrators,
+    decision,
     metrics,
     model_selection,
     monitoring,

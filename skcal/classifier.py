@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import (
     get_routing_for_object,
     process_routing,
 )
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._arrays import Array, Tensor, like_input, to_numpy
@@ -65,6 +66,12 @@ from .calibrators._multicalibration import blind_to
 from .multidistribution._estimator import held_min_max
 
 __all__ = ["RecalibratedClassifier"]
+
+
+def _has_intervals(wrapper: Any) -> bool:
+    return hasattr(
+        getattr(wrapper, "calibrator_", wrapper.calibrator), "predict_interval"
+    )
 
 
 class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
@@ -264,7 +271,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         }
         rows = check_rows(X, y, sample_weight, multilabel=multilabel, **metadata)
         names = label_names(rows.y.shape[1], None, y, None) if multilabel else None
-        held_out = self._fit_models(rows, y, params).for_maps(self.estimator)
+        held_out = self._fit_models(rows, y, sample_weight, params).for_maps(
+            self.estimator
+        )
         if names is not None:
             held_out = held_out._replace(classes=names)
         self.classes_, self.response_method_ = held_out.classes, held_out.method
@@ -320,19 +329,47 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         Only a per-group calibrator needs ``sensitive_features``, here and in the other
         methods that predict, and not even that if ``sensitive_column`` is set.
         """
+        scored = self._scored(X, sensitive_features, features)
+        multilabel = is_multilabel_map(self.calibrator_)
+        return like_input(
+            mean_calibrated(self.calibrator_, scored, self.classes_, multilabel), X
+        )
+
+    @available_if(_has_intervals)
+    def predict_interval(
+        self, X: Any, confidence: float = 0.9, *, features: Any = None
+    ) -> tuple[Array, Array]:
+        """Return the intervals of [`IntervalCalibration`][skcal.IntervalCalibration].
+
+        Where several models predict, their ends are averaged as their probabilities
+        are.
+        """
+        scored = self._scored(X, None, features)
+        ends = [
+            self.calibrator_.predict_interval(
+                each, confidence, features=scored.features
+            )
+            for each in scored.X
+        ]
+        lower, upper = (
+            like_input(sum(each) / len(ends), X) for each in zip(*ends, strict=True)
+        )
+        return lower, upper
+
+    def _scored(self, X: Any, sensitive_features: Any, features: Any) -> NewRows:
+        """Return what the map reads of new rows, with a list of each model's scores."""
         check_is_fitted(self)
         check_population_columns(sensitive_features, self._group_columns)
         membership = choose_populations(X, self.sensitive_column, sensitive_features)
         rows = check_new_rows(X, sensitive_features, features)
+        return NewRows(self._scores(rows), membership, self._map_features(rows))
+
+    def _scores(self, rows: NewRows) -> list[Tensor]:
         method, multilabel = self.response_method_, is_multilabel_map(self.calibrator_)
-        scores = [
+        return [
             scores_of(model, rows, method, self.classes_, multilabel=multilabel)
             for model in self._models()
         ]
-        scored = NewRows(scores, membership, self._map_features(rows))
-        return like_input(
-            mean_calibrated(self.calibrator_, scored, self.classes_, multilabel), X
-        )
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the routing of metadata to the estimator and the splitter."""
@@ -342,7 +379,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             return mapping.add(caller="fit_transform", callee=callee)
 
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
-        if not isinstance(self.estimator, FrozenEstimator):
+        if not isinstance(self.estimator, FrozenEstimator | None):
             router.add(estimator=self.estimator, method_mapping=to("fit"))
             router.add(splitter=self.cv, method_mapping=to("split"))
         return router
@@ -357,7 +394,9 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             return self.calibrator_._most_probable(proba)
         return super()._most_probable(proba)
 
-    def _fit_models(self, rows: Rows, y: Any, params: dict[str, Any]) -> HeldOutScores:
+    def _fit_models(
+        self, rows: Rows, y: Any, sample_weight: Any, params: dict[str, Any]
+    ) -> HeldOutScores:
         """Fit the estimator, and score rows with copies that did not train on them."""
         ensemble = check_ensemble(self.ensemble)
         if isinstance(self.estimator, FrozenEstimator):

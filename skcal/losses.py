@@ -71,10 +71,14 @@ class Loss(ABC):
         ``mass`` holds the total of each entry's cell.
         """
 
+    def scale(self, n_classes: int) -> float:
+        """Return the factor from the loss that solvers see to the one that is shown."""
+        return 1.0
+
     def of_rows(self, sample: Sample) -> Array:
-        """Return the loss of each row of a sample."""
+        """Return the loss of each row of a sample, as it is shown."""
         scores = sample.scores
-        return np.concatenate(
+        return self.scale(sample.n_classes) * np.concatenate(
             [self(scores.proba(rows), sample.y[rows]) for rows in scores.blocks()]
         )
 
@@ -139,6 +143,10 @@ class _BrierLoss(Loss):
     """The squared distance to the one-hot label, summed over classes."""
 
     name = "brier"
+
+    def scale(self, n_classes: int) -> float:
+        # As in scikit-learn, that of two classes is the event's squared error alone.
+        return 0.5 if n_classes == 2 else 1.0
 
     def __call__(self, proba: Array, y: Array) -> Array:
         return 2 - 2 * proba[np.arange(len(y)), y] - self.entropy(proba)

@@ -247,7 +247,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = False
-        return tags if self.estimator is None else mirror_tags(tags, self.estimator)
+        return mirror_tags(tags, self.estimator)
 
 
 def _recorded_prior(model: Any) -> Array | None:

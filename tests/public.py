@@ -15,6 +15,7 @@ MODULES = [
         ".ambiguity",
         ".calibrators",
         ".classifier",
+        ".decision",
         ".export",
         ".losses",
         ".metrics",
@@ -36,6 +37,8 @@ CLASSES = {
 del CLASSES["BaseCalibrator"]
 # It reads no labels, so it has its own suite.
 del CLASSES["LabelShiftCorrection"]
+# It predicts actions and transforms nothing, so it has its own suite.
+del CLASSES["DecisionClassifier"]
 # Multilabel input has its own suite too.
 del CLASSES["MultilabelCalibration"]
 # Trees break ties by the order of their columns, and count rows in their leaves.
@@ -53,6 +56,8 @@ def build(name, **params):
     cls = CLASSES[name]
     if name == "ChainedCalibration":
         return cls([skcal.SplineScaling(), skcal.VectorScaling()], **params)
+    if name == "IntervalCalibration":
+        return cls(skcal.VectorScaling(), **params)
     if name == "Multicalibration":
         return cls(init=skcal.VectorScaling(), **params)
     return cls(**params) if name in MAPS else cls(skcal.VectorScaling(**params))

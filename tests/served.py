@@ -35,6 +35,9 @@ def settings(n_classes, **params):
     every = {name: build_quick(name, **params) for name in CLASSES}
     every["RecalibratedClassifier"].set_params(calibrator=skcal.SplineScaling())
     return every | {
+        "DecisionClassifier": skcal.DecisionClassifier(
+            None, skcal.VectorScaling(), costs=costs, capacity=0.2, **params
+        ),
         "LabelShiftCorrection": skcal.LabelShiftCorrection(
             source_prior=np.ones(n_classes),
             target_prior=np.arange(n_classes) + 1,

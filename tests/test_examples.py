@@ -3,6 +3,7 @@
 import re
 import runpy
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,10 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(
+    r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE
+)
+NUMBER = re.compile(r"(\d+\.?\d*)")
 
 
 def run_script(path, monkeypatch, *arguments):
@@ -38,12 +42,47 @@ def test_example(path, monkeypatch, tmp_path, capsys):
     [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))],
     ids=lambda p: p.name,
 )
-def test_page(path, monkeypatch, tmp_path):
+def test_page(path, monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
-    for block in BLOCK.findall(path.read_text("utf-8")):
+    for block, shown in BLOCK.findall(path.read_text("utf-8")):
         exec(compile(block, str(path), "exec"), namespace)
+        printed = capsys.readouterr().out
+        if shown:
+            assert_says_the_same(printed, shown)
     assert len(namespace) > 2
+
+
+def assert_says_the_same(printed, shown):
+    """Another version or processor may move a number by 5%, or by two last digits."""
+    found, expected = (
+        NUMBER.split(" ".join(each.split())) for each in (printed, shown)
+    )
+    assert found[::2] == expected[::2]
+    for one, other in zip(found[1::2], expected[1::2], strict=True):
+        digit = 10.0 ** -len(other.partition(".")[2])
+        assert float(one) == pytest.approx(float(other), rel=0.05, abs=2.1 * digit)
+
+
+@pytest.mark.parametrize(
+    ("script", "arguments", "expected"),
+    [
+        ("automation", "--trials 1 --simulations 1 --labels 300", "MAPIE, Holm"),
+        (
+            "decisions",
+            "stakes threshold --seeds 0 --rows 500 --models bayes",
+            "least UC",
+        ),
+        ("intervals", "--trials 1 --rows 200 --only rare clusters", "high tail"),
+    ],
+)
+def test_a_benchmark_has_a_quick_run(script, arguments, expected, monkeypatch, capsys):
+    path = ROOT / "examples" / "benchmarks" / f"{script}.py"
+    with warnings.catch_warnings():
+        run_script(path, monkeypatch, *arguments.split(), "--jobs", "1")
+    output = capsys.readouterr().out
+    assert expected in output
+    assert re.search(r"\d\.\d", output)
 
 
 def test_the_quality_benchmark_reports_on_a_data_folder(monkeypatch, tmp_path, capsys):

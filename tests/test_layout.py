@@ -24,6 +24,7 @@ LAYERS = [
     "shift",
     "preprocessing",
     "metrics",
+    "decision",
     "monitoring",
     "plot",
     "report",

@@ -1,6 +1,7 @@
 """The one way in for scores with their rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,13 @@ from .._arrays import Array, Scores
 from .._inputs import (
     Sample,
     check_classes,
+    check_labels,
     check_rows,
     check_scores,
     counted_labels,
     default_classes,
+    listed,
+    positive_column,
 )
 from .._misreads import (
     check_column_names,
@@ -58,6 +62,7 @@ def check_sample(
     sample_weight: Any = None,
     *,
     classes: Any = None,
+    pos_label: Any = None,
     names: tuple[str, str, str] = ("X", "y", "classes"),
     weight_type: str = "auto",
     **metadata: Any,
@@ -70,10 +75,22 @@ def check_sample(
     indexed = X if isinstance(X, pd.DataFrame | pd.Series) else scores
     rows = check_rows(indexed, y, sample_weight, names=names[:2], **metadata)
     labels = counted_labels(rows.y, rows.weight, scores.n_classes)
-    resolved = resolve_classes(
-        labels, scores.n_classes, classes, scores=X, y=y, argument=names[2]
-    )
+    if pos_label is not None and (*np.shape(X), 1)[1] == 1:
+        if classes is None and len(seen := pd.unique(labels)) == 1:
+            # Rows without an event still have two classes.
+            labels = check_labels([*seen.tolist(), pos_label])
+        resolved = resolve_classes(labels, 2, classes, argument=names[2])
+        # A single column is the event's, wherever that class stands.
+        order = [0, 1] if positive_column(pos_label, resolved) else [1, 0]
+        check_column_names(X, resolved[order], "pos_label", origin="declared")
+        scores, classes = replace(scores, values=scores.values[:, order]), resolved
+    else:
+        resolved = resolve_classes(
+            labels, scores.n_classes, classes, scores=X, y=y, argument=names[2]
+        )
     sample = Sample.of(rows, scores, resolved, names[2])
+    if pos_label is not None:
+        sample = replace(sample, positive=positive_column(pos_label, resolved))
     if classes is None:
         check_one_model(sample, names[2], weight_type)
         check_column_order(sample, names[2], weight_type)
@@ -88,10 +105,14 @@ def check_predictions(
     *,
     input_type: str = "proba",
     weight_type: str = NOT_OFFERED,
+    of_one_event: bool = False,
     read_weights: Callable[[Sample, str], Sample] = read_for_audit,
     **metadata: Any,
 ) -> Sample:
-    """Check the arguments that every metric takes."""
+    """Check the arguments that every metric takes.
+
+    A result ``of_one_event`` depends on which of two classes that is.
+    """
     is_offered = weight_type != NOT_OFFERED
     weight_type = weight_type if is_offered else "auto"
     sample = check_sample(
@@ -104,6 +125,13 @@ def check_predictions(
         weight_type=weight_type,
         **metadata,
     )
+    is_open = labels is None and sample.positive is None and sample.n_classes == 2
+    if of_one_event and is_open and sample.classes.dtype.kind in "OSUT":
+        raise ValueError(
+            f"The classes are {listed(sample.classes)}, and nothing says which is the "
+            "event. Pass pos_label=. A single column of y_proba is then its "
+            "probability; two columns are in sorted order, or in that of labels=."
+        )
     if not is_offered and needs_weight_type(sample):
         weight_type = "sampling"
     return read_weights(sample, weight_type)

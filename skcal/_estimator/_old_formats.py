@@ -53,7 +53,7 @@ def restore_old_names() -> None:
         setattr(module, old, getattr(module, new))
 
 
-def migrated(kind: type, state: dict[str, Any]) -> dict[str, Any]:
+def migrated(kind: type, state: dict[str, Any], version: int) -> dict[str, Any]:
     """Return the state that an object of this class would have been saved with now."""
     for each in kind.__mro__ if "classes_" in state else ():
         if each.__module__.startswith("skcal."):
@@ -63,4 +63,27 @@ def migrated(kind: type, state: dict[str, Any]) -> dict[str, Any]:
         frame = pd.DataFrame.from_dict(table, orient="tight")
         values = frame if form == "DataFrame" else frame.iloc[:, 0]
         state[name] = pd.Index(values) if form == "Index" else values
+    if (
+        version < 4
+        and state.get("loss") == "brier"
+        and len(state.get("classes_", ())) == 2
+    ):
+        state |= _halved(state)
     return state
+
+
+def _halved(state: dict[str, Any]) -> dict[str, Any]:
+    """Return a min-max fit's Brier scores, which were summed over both classes."""
+    names = (
+        "group_losses_",
+        "group_baselines_",
+        "_pooled_losses",
+        "worst_case_loss_",
+        "duality_gap_",
+    )
+    halved = {name: state[name] / 2 for name in names if name in state}
+    if results := state.get("cv_results_"):
+        halved["cv_results_"] = {
+            k: v if k == "ambiguity" else v / 2 for k, v in results.items()
+        }
+    return halved

@@ -10,7 +10,7 @@ from ._old_formats import migrated
 from ._plain import from_plain, to_plain
 
 # Raise this when fitted attributes change meaning, and migrate in _old_formats.py.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def publish(*modules: ModuleType) -> None:
@@ -34,6 +34,10 @@ class Saveable(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {saved}, and this "
                 f"skcal reads formats up to {FORMAT_VERSION}. Upgrade skcal."
             )
+        # Saving it again must not migrate it twice.
+        current = (
+            {"_format_version": FORMAT_VERSION} if "_format_version" in state else {}
+        )
         # A parameter that is newer than the file gets its default.
         defaults = {
             name: parameter.default
@@ -42,4 +46,5 @@ class Saveable(BaseEstimator):
             if cls.__module__.startswith("skcal")
             and parameter.default is not parameter.empty
         }
-        super().__setstate__(defaults | migrated(type(self), from_plain(state)))
+        state = migrated(type(self), from_plain(state), saved)
+        super().__setstate__(defaults | state | current)

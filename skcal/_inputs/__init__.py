@@ -23,6 +23,7 @@ from ._labels import (
     default_classes,
     encode_labels,
     ignore_index,
+    positive_column,
 )
 from ._masks import zeros_are_masks
 from ._membership import Membership, population_index
@@ -58,7 +59,7 @@ from ._score_checks import (
     sum_tolerance,
 )
 from ._table import Table, row_keys
-from ._text import listed, name_of, readable
+from ._text import in_money, listed, name_of, readable
 from ._vocabulary import (
     UNSEEN,
     Vocabulary,
@@ -118,6 +119,7 @@ __all__ = [
     "held_warnings",
     "ignore_index",
     "impossible_level",
+    "in_money",
     "index_rows",
     "is_multilabel",
     "layout_positions",
@@ -127,6 +129,7 @@ __all__ = [
     "plainly_probabilities",
     "population_columns",
     "population_index",
+    "positive_column",
     "read_layout",
     "read_membership",
     "readable",

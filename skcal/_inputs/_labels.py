@@ -170,3 +170,16 @@ def encode_labels(labels: Array, classes: Array, argument: str = "classes") -> A
             + (ignored or f"Spell the labels as in {argument}, or drop those rows.")
         )
     return columns[codes]
+
+
+def positive_column(pos_label: Any, classes: Array) -> int:
+    """Return the column of the class that is the event."""
+    column = UNSEEN
+    if not np.ndim(pos_label):
+        (column,) = Vocabulary(classes.tolist(), "y").find([pos_label], any_form=True)
+    if column == UNSEEN:
+        raise ValueError(
+            f"pos_label must be one of the classes {listed(classes)}; got "
+            f"{pos_label!r}."
+        )
+    return int(column)

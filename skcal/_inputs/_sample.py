@@ -1,7 +1,7 @@
 """Rows together with their scores: what every map and metric works on."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,11 +14,13 @@ from ._rows import Rows
 class Sample(Rows):
     """Rows of positive weight with their scores.
 
-    ``y`` holds column indices into ``classes``.
+    ``y`` holds column indices into ``classes``, and ``positive`` is the column that
+    the caller named as the event.
     """
 
     scores: Scores
     classes: Array
+    positive: int | None = None
 
     @classmethod
     def of(
@@ -39,6 +41,13 @@ class Sample(Rows):
     def n_classes(self) -> int:
         """The number of classes."""
         return len(self.classes)
+
+    @property
+    def pos_label(self) -> Any:
+        """The class that is the event: as named, or the second of two, or None."""
+        if self.positive is None:
+            return self.classes.item(1) if self.n_classes == 2 else None
+        return self.classes.item(self.positive)
 
     def take(self, rows: Array | slice) -> Self:
         """Select rows by slice, mask or position."""

@@ -24,3 +24,8 @@ def _quoted(value: Any) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(_quoted, value))})"
     return repr(str(value)[:60]) if isinstance(value, str) else str(value)
+
+
+def in_money(cost: float) -> str:
+    """Write a cost, or a negative one as the profit that it is."""
+    return f"a {'profit' if cost < 0 else 'cost'} of {readable(abs(cost))}"

@@ -1,6 +1,12 @@
 """Other people's estimators: unwrapping, fitting, scoring and folds."""
 
-from ._fitting import fit_calibrator, fit_model, intersects, weight_keyword
+from ._fitting import (
+    fit_calibrator,
+    fit_model,
+    intersects,
+    refuse_own_declarations,
+    weight_keyword,
+)
 from ._folds import split_observations, split_rows
 from ._held_out import HeldOutScores
 from ._label_scores import declared_names
@@ -34,6 +40,7 @@ __all__ = [
     "model_input",
     "reads_scores",
     "refuse_doubtful_classes",
+    "refuse_own_declarations",
     "scores_of",
     "share_rows",
     "shuffled",

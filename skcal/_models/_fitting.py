@@ -1,5 +1,6 @@
 """Fitting a model or a calibrator, with all that it takes of its rows."""
 
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -98,6 +99,21 @@ def fit_calibrator(
     with unrouted():
         fitted.fit(scores, rows.y, **params)
     return fitted
+
+
+def refuse_own_declarations(
+    calibrators: Iterable[Any], input_type: str, classes: Any, reader: str
+) -> None:
+    """Keep a map's own reading of the scores from being overruled in silence."""
+    for each in filter(is_map, calibrators):
+        own_type, own_classes = each._declared_input()
+        if own_type not in ("proba", input_type) or not (
+            own_classes is None or np.array_equal(own_classes, classes)
+        ):
+            raise ValueError(
+                f"{each!r} declares its own input_type or classes. Pass them to "
+                f"{reader}, which reads the scores."
+            )
 
 
 def _declare(

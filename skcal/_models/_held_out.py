@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 from sklearn.utils import get_tags
 
 from .._arrays import Array, to_numpy
-from .._estimator import run_parallel
+from .._estimator import check_sample, run_parallel
 from .._inputs import NewRows, Rows, Sample, check_scores, encode_labels, listed
 from .._misreads import CV_MEND, Split, leaks_labels, rebalanced
 from .._noise import ratio
@@ -89,6 +89,25 @@ class HeldOutScores(NamedTuple):
         return scores_of(
             fitted, scored, classes=self.classes, multilabel=rows.y.ndim == 2
         )
+
+    @classmethod
+    def of_scores(
+        cls,
+        rows: Rows,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        input_type: str,
+        classes: Any,
+        pos_label: Any = None,
+    ) -> "HeldOutScores":
+        """Take the rows' ``X`` as their scores, given the caller's own containers."""
+        scores = check_scores(rows.whole_X, input_type)
+        given = {"classes": classes, "groups": groups, "pos_label": pos_label}
+        sample = check_sample(scores, rows.whole_X, y, sample_weight, **given)
+        method = "decision_function" if scores.is_logits else "predict_proba"
+        values = sample.scores.values[rows.positions]
+        return cls(values, rows, np.arange(len(rows)), sample.classes, method)
 
     @classmethod
     def of_frozen(cls, model: Any, rows: Rows, method: str) -> "HeldOutScores":

@@ -15,5 +15,6 @@ def mirror_input(wrapper: Any, fitted: Any) -> None:
 
 def mirror_tags(tags: Tags, estimator: Any) -> Tags:
     """Give a wrapper the input tags of the estimator that it hands ``X`` to."""
-    tags.input_tags = deepcopy(get_tags(estimator).input_tags)
+    if estimator is not None:
+        tags.input_tags = deepcopy(get_tags(estimator).input_tags)
     return tags

@@ -10,7 +10,7 @@ from ._bins import (
     uniform_bins,
 )
 from ._observations import FEWEST_CLUSTERS, Observations, warn_of_few_clusters
-from ._rare_events import clopper_pearson, padded_interval, with_unseen
+from ._rare_events import clopper_pearson, mean_interval, padded_interval, with_unseen
 from ._relabelling import (
     class_weights,
     label_slots,
@@ -39,6 +39,7 @@ __all__ = [
     "is_tally",
     "label_slots",
     "labels_share_keys",
+    "mean_interval",
     "needs_weight_type",
     "padded_interval",
     "quantile_bins",

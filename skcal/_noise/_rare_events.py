@@ -8,6 +8,7 @@ from scipy.special import betaincinv, ndtr
 
 from .._arrays import Array
 from ._bins import ratio
+from ._observations import Observations
 
 
 def with_unseen(margin: Array | float, z: Array | float, step: float) -> Array:
@@ -50,3 +51,19 @@ def clopper_pearson(hits: Array, misses: Array, tail: float) -> Array:
     lower = np.where(hits > 0, betaincinv(hits, misses + 1, tail), 0)
     upper = np.where(misses > 0, 1 - betaincinv(misses, hits + 1, tail), 1)
     return np.array([lower, upper])
+
+
+def mean_interval(
+    observations: Observations, values: Array, surprise: float, confidence: float
+) -> tuple[float, float, float]:
+    """Return a mean with its interval, if one more row may be off by ``surprise``."""
+    estimate = float(observations.share @ values)
+    deviation = values - estimate
+    # The clusters that fail as a whole may all be missing from the sample.
+    per_unit = observations.number / observations.multiplicity.sum()
+    step = surprise * max(observations.design_effect(values), np.sqrt(per_unit))
+    step *= max(observations.step(abs(deviation) > at) for at in (-1, surprise / 2))
+    critical = observations.critical_value(confidence, deviation)
+    error = np.sqrt(observations.cautious_variance(values))
+    margin = float(with_unseen(critical * error, critical, step))
+    return estimate, estimate - margin, estimate + margin

@@ -6,6 +6,7 @@ from ._dirichlet import DirichletCalibration
 from ._groupwise import GroupwiseCalibration
 from ._histogram import HistogramBinning
 from ._intercept import InterceptScaling
+from ._interval import IntervalCalibration
 from ._isotonic import IsotonicCalibration
 from ._multicalibration import Multicalibration
 from ._multilabel import MultilabelCalibration
@@ -22,6 +23,7 @@ __all__ = [
     "GroupwiseCalibration",
     "HistogramBinning",
     "InterceptScaling",
+    "IntervalCalibration",
     "IsotonicCalibration",
     "Multicalibration",
     "MultilabelCalibration",

@@ -10,13 +10,13 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
 from .._arrays import Array
-from .._estimator import check_sample, run_parallel, unrouted
+from .._estimator import run_parallel, unrouted
 from .._inputs import (
     NewRows,
-    Rows,
     Sample,
     check_rows,
     check_scores,
+    positive_column,
     refuse_two_spellings,
 )
 from .._models import (
@@ -25,12 +25,12 @@ from .._models import (
     intersects,
     mean_calibrated,
     refuse_doubtful_classes,
+    refuse_own_declarations,
     split_observations,
     uses_features,
 )
 from .._noise import read_for_audit
 from ..calibrators import (
-    BaseCalibrator,
     DirichletCalibration,
     IsotonicCalibration,
     StackedCalibration,
@@ -42,7 +42,7 @@ from ..losses import BRIER_LOSS, LOG_LOSS
 from ..metrics._audits import audit_sample
 from ..metrics._errors import binned_error, mean_costs
 from ..utilities import ClassWise, Decision
-from ..utilities._families import bind, pinned
+from ..utilities._families import bind, default_utility, pinned
 from ._comparison import (
     UNCALIBRATED,
     CalibratorComparison,
@@ -63,7 +63,7 @@ def compare_calibrators(
     y: Any,
     *,
     calibrators: Any = None,
-    utility: Any = "combined",
+    utility: Any = None,
     sensitive_features: Any = None,
     cv: Any = 5,
     ensemble: bool | str = "auto",
@@ -75,6 +75,7 @@ def compare_calibrators(
     params: dict[str, Any] | None = None,
     input_type: str = "proba",
     classes: Any = None,
+    pos_label: Any = None,
     verbose: bool = False,
 ) -> CalibratorComparison:
     """Cross-validate calibration maps, and no recalibration, on one model.
@@ -84,10 +85,11 @@ def compare_calibrators(
     of fold. If those models agree, a map is tested on one fold's scores after a fit to
     those of that fold's training rows.
 
-    A map is recommended only if its gain is clear of noise: it lowers the held-out log
-    loss in a paired test, or it takes more than the noise floor off an error that the
-    audit finds. Among such maps the choice is that of
-    [`best_calibrated`][skcal.model_selection.best_calibrated].
+    The model is left alone unless some map's gain is clear of noise: it lowers the
+    held-out log loss in a paired test, or it takes more than the noise floor off an
+    error that the audit finds. The choice is then that of
+    [`best_calibrated`][skcal.model_selection.best_calibrated], with the folds pooled
+    and the tests paired by row.
 
     Parameters
     ----------
@@ -101,7 +103,7 @@ def compare_calibrators(
         The maps, in a dict to name them. None is temperature, vector, Dirichlet (up to
         200 classes), isotonic, patching for ``utility``, and stacked. Others, such as
         ``Multicalibration``, are tried on request.
-    utility : str or utility, default="combined"
+    utility : str or utility, default=None
         The utility to audit. A ``Decision`` adds its costs.
     sensitive_features : array-like, default=None
         Group membership, which adds worst-group loss and disparity and reaches the
@@ -130,6 +132,9 @@ def compare_calibrators(
         What ``X`` holds if ``estimator`` is None.
     classes : array-like, default=None
         The label of each column of ``X`` if ``estimator`` is None.
+    pos_label : class label, default=None
+        The class that the default utility, the sentences and the pictures are about. A
+        single column of saved scores is its probability. None is the second of two.
     verbose : bool, default=False
         Whether to show progress bars.
 
@@ -152,7 +157,7 @@ def compare_calibrators(
     >>> compare_calibrators(GaussianNB(), X, y, calibrators=maps).recommended
     'TemperatureScaling'
     """
-    names_no_class = isinstance(utility, str) and utility in ("combined", "class_wise")
+    names_no_class = utility is None or utility in ("combined", "class_wise")
     utility = pinned(utility)
     every = check_rows(
         X,
@@ -170,8 +175,12 @@ def compare_calibrators(
     rows, splits = split_observations(rows, cv, split_params, weight_type)
     ensemble = check_ensemble(ensemble)
     if estimator is None:
-        _refuse_own_declarations(calibrators, input_type, classes)
-        held_out = _given_scores(rows, y, sample_weight, groups, input_type, classes)
+        refuse_own_declarations(
+            _listed(calibrators), input_type, classes, "compare_calibrators"
+        )
+        held_out = HeldOutScores.of_scores(
+            rows, y, sample_weight, groups, input_type, classes, pos_label
+        )
     elif input_type != "proba" or classes is not None:
         raise ValueError(
             "input_type and classes describe saved scores. Leave them out, or pass "
@@ -195,6 +204,11 @@ def compare_calibrators(
                 rebalance=False,
             )
     held_out = held_out.for_maps(estimator)
+    positive = (
+        None if pos_label is None else positive_column(pos_label, held_out.classes)
+    )
+    if utility is None:
+        utility = default_utility(held_out.classes, pos_label)
     bind(utility, held_out.classes)
     maps = {UNCALIBRATED: None} | _named(calibrators, utility, len(held_out.classes))
 
@@ -222,10 +236,12 @@ def compare_calibrators(
     for number, name in enumerate(maps):
         own = results[number * len(folds) : (number + 1) * len(folds)]
         scores = check_scores(np.concatenate([proba for _, proba in own])[first])
-        pooled[name] = Sample.of(tested, scores, held_out.classes)
+        pooled[name] = replace(
+            Sample.of(tested, scores, held_out.classes), positive=positive
+        )
     by_fold = pd.DataFrame([metrics for metrics, _ in results], index)
-    is_positive = names_no_class and len(held_out.classes) == 2
-    drawn = ClassWise(held_out.classes.item(1)) if is_positive else None
+    event = pooled[UNCALIBRATED].pos_label
+    drawn = ClassWise(event) if names_no_class and event is not None else None
     return CalibratorComparison._summarise(by_fold, pooled, utility, drawn)
 
 
@@ -247,33 +263,6 @@ def _check_params(params: Any, is_refitted: bool) -> dict[str, Any]:
 def _listed(calibrators: Any) -> Iterable[Any]:
     maps = calibrators.values() if isinstance(calibrators, dict) else calibrators
     return maps if isinstance(maps, Iterable) else ()
-
-
-def _refuse_own_declarations(calibrators: Any, input_type: str, classes: Any) -> None:
-    """Keep a map's own reading of the scores from being overruled in silence."""
-    for each in _listed(calibrators):
-        if isinstance(each, BaseCalibrator):
-            own_type, own_classes = each._declared_input()
-            if own_type not in ("proba", input_type) or not (
-                own_classes is None or np.array_equal(own_classes, classes)
-            ):
-                raise ValueError(
-                    f"{each!r} declares its own input_type or classes. Pass them to "
-                    "compare_calibrators, which reads the scores for every map."
-                )
-
-
-def _given_scores(
-    rows: Rows, y: Any, sample_weight: Any, groups: Any, input_type: str, classes: Any
-) -> HeldOutScores:
-    scores = check_scores(rows.whole_X, input_type)
-    classes = check_sample(
-        scores, rows.whole_X, y, sample_weight, classes=classes, groups=groups
-    ).classes
-    method = "decision_function" if scores.is_logits else "predict_proba"
-    return HeldOutScores(
-        scores.values[rows.positions], rows, np.arange(len(rows)), classes, method
-    )
 
 
 def _named(calibrators: Any, utility: Any, n_classes: int) -> dict[str, Any]:

@@ -1,16 +1,21 @@
 """The result of comparing calibration maps."""
 
+import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._inputs import Sample, name_of, readable
-from .._noise import Observations, warn_of_few_clusters
+from .._arrays import Array
+from .._inputs import Sample, in_money, name_of, readable
+from .._noise import Observations, mean_interval, warn_of_few_clusters
 from ..losses import LOG_LOSS
 from ..metrics import UtilityAudit
 from ..metrics._audits import SIGNIFICANCE, audit_sample
+from ..metrics._errors import Costs
 from ..metrics._populations import by_population
 from ..metrics._validation import (
     Reliability,
@@ -20,11 +25,15 @@ from ..metrics._validation import (
 )
 from ..plot._figures import curve_picture, fold_picture
 from ..report._page import Page
-from ..utilities._families import bind
-from ..utilities._search import family_error
-from ._refit import TOLERANCE, choose
+from ..utilities import Decision
+from ..utilities._families import families_of
+from ._evidence import TOLERANCE, Paired, choose, error_terms
 
 UNCALIBRATED = "uncalibrated"
+# A held-out gain has paid for the map's own noise, so a calibrated model seldom shows
+# one.
+GAIN_LEVEL = 0.1
+SCREEN_WIDTH = 88
 HEADINGS = {
     "accuracy": "Accuracy",
     "log_loss": "Log loss",
@@ -50,12 +59,12 @@ class CalibratorComparison(Page):
         A row per map and one named ``"uncalibrated"``. Each metric is a mean over
         folds, with its standard deviation in ``<metric>_std``: ``accuracy``,
         ``log_loss``, ``brier``, ``binned_top_class``, ``binned_class_wise``, ``uc`` and
-        ``uc_noise_floor``; ``predicted_cost`` and ``realized_cost`` for a decision;
-        ``worst_group_loss`` and ``disparity`` with ``sensitive_features``. These last
-        two are not means: they come from all held-out rows together, since a fold may
-        hold little of a group. ``log_loss_gain`` is how much a map lowers the loss of
-        those rows, ``log_loss_gain_se`` its standard error, and ``recommended`` marks
-        a row.
+        ``uc_noise_floor``. The others come from all held-out rows together. A decision
+        adds ``predicted_cost``, and ``realized_cost`` with a 95% interval from
+        ``cost_lower`` to ``cost_upper``. ``sensitive_features`` add
+        ``worst_group_loss`` and ``disparity``. ``log_loss_gain`` is how much a map
+        lowers the loss, ``log_loss_gain_se`` its standard error, and ``recommended``
+        marks a row. Printing the comparison shows the columns that matter most.
     folds : DataFrame
         The metrics by map and fold.
     recommended : str
@@ -97,7 +106,11 @@ class CalibratorComparison(Page):
         by_map, original = folds.groupby("calibrator", sort=False), pooled[UNCALIBRATED]
         table = by_map.mean().join(by_map.std().add_suffix("_std"))
         warn_of_few_clusters(original)
-        best, audit, gains = _recommend(table, pooled, utility)
+        incurred = None
+        if isinstance(utility, Decision):
+            costs = _cost_intervals(pooled, utility)
+            table[costs.columns], incurred = costs, costs["realized_cost"].to_numpy()
+        best, audit, gains = _recommend(pooled, utility, incurred)
         table = table.join(gains).assign(recommended=table.index == best)
         audits = {UNCALIBRATED: audit}
         if best != UNCALIBRATED:
@@ -131,9 +144,10 @@ class CalibratorComparison(Page):
         before, after = means.loc[UNCALIBRATED], means.loc[self.recommended]
         if self.recommended != UNCALIBRATED:
             lines = [
-                f"Use {self.recommended}: of the maps whose gain is clear of noise, it "
-                "has the lowest utility calibration error at a log loss within "
-                f"{TOLERANCE:.0%} of their best. On held-out folds it takes the "
+                f"Use {self.recommended}: no other map has both a clearly lower "
+                "utility "
+                "calibration error and as good a log loss. On held-out folds it takes "
+                "the "
                 f"log loss from {before['log_loss']} to {after['log_loss']} "
                 f"and the error from {before['uc']} to {after['uc']}, where "
                 f"noise alone gives {after['uc_noise_floor']}."
@@ -146,12 +160,11 @@ class CalibratorComparison(Page):
         else:
             lines = ["Leave the model as it is: no map's gain is clear of noise."]
         if "realized_cost" in after:
-            lines.append(
-                "Acting on it, you would expect a mean cost of "
-                f"{after['predicted_cost']} and incur {after['realized_cost']}. "
-                f"Uncalibrated, you expect {before['predicted_cost']} and incur "
-                f"{before['realized_cost']}."
-            )
+            costs = self.table[["predicted_cost", "realized_cost"]].map(in_money)
+            said = "you expect {} per row, and get {}".format
+            lines.append(f"Uncalibrated, {said(*costs.loc[UNCALIBRATED])}.")
+            if self.recommended != UNCALIBRATED:
+                lines[-1] += f" With that map, {said(*costs.loc[self.recommended])}."
         if "worst_group_loss" in after:
             lines.append(
                 f"The worst group's log loss is {after['worst_group_loss']} "
@@ -165,6 +178,27 @@ class CalibratorComparison(Page):
         ]
         return "\n".join(lines)
 
+    def _overview(self) -> pd.DataFrame:
+        """Return the columns that a choice rests on, as text."""
+        table = self.table.rename_axis(None)
+        names = {"log_loss": "log loss", "uc": "UC", "uc_noise_floor": "noise floor"}
+        if "realized_cost" not in table:
+            names |= {"brier": "Brier", "accuracy": "accuracy"}
+        if "worst_group_loss" in table:
+            names["worst_group_loss"] = "worst group"
+        shown = table[list(names)].rename(columns=names).map(readable)
+        shown["log loss"] = table["log_loss"].map("{:#.4g}".format)
+        if "realized_cost" in table:
+            money = table.filter(["realized_cost", "cost_lower", "cost_upper"])
+            is_profit = money["realized_cost"][self.recommended] < 0
+            order = [0, 2, 1][: money.shape[1]] if is_profit else slice(None)
+            money = (-money if is_profit else money).iloc[:, order].map(readable)
+            shown["profit" if is_profit else "cost"] = money.iloc[:, 0]
+            # Older files hold no interval.
+            if money.shape[1] > 1:
+                shown["95% interval"] = money.iloc[:, 1] + " to " + money.iloc[:, 2]
+        return shown
+
     def _headings(self) -> dict[str, str]:
         headings = {column: HEADINGS[column] for column in self.folds}
         if self._is_binary:
@@ -177,37 +211,49 @@ class CalibratorComparison(Page):
         return {"folds": folds, "curves": curve_picture(self._curves)}
 
     def __repr__(self) -> str:
-        means = self.table[self.folds.columns].to_string(float_format=readable)
-        return f"{means}\n\n{self.summary()}"
+        lines = (
+            textwrap.fill(line, SCREEN_WIDTH) for line in self.summary().split("\n")
+        )
+        overview = self._overview().to_string(line_width=SCREEN_WIDTH)
+        return "\n".join([overview, "", *lines])
 
 
 def _recommend(
-    table: pd.DataFrame, pooled: dict[str, Sample], utility: Any
+    pooled: dict[str, Sample], utility: Any, costs: Array | None
 ) -> tuple[str, UtilityAudit, pd.DataFrame]:
     """Return the choice, the audit of the original, and each map's gain in log loss."""
-    original = pooled[UNCALIBRATED]
-    audit, losses = audit_sample(original, utility), LOG_LOSS.of_rows(original)
-    gain = np.array([losses - LOG_LOSS.of_rows(each) for each in pooled.values()]).T
-    observations = Observations.of(original)
-    mean, error = (
-        observations.share @ gain,
-        np.sqrt(observations.variance_of_mean(gain)),
-    )
-    loss = table["log_loss"]
-    margin = observations.critical_value(1 - SIGNIFICANCE) * error
-    is_clear = (loss < loss[UNCALIBRATED]) & (mean > margin + 1e-9)
+    names, original = pd.Index(list(pooled)), pooled[UNCALIBRATED]
+    audit, observations = audit_sample(original, utility), Observations.of(original)
+
+    def paired(of_rows: Callable[[Sample], Array]) -> Paired:
+        terms = np.column_stack([of_rows(each) for each in pooled.values()])
+        return Paired(observations.share @ terms, terms, observations)
+
+    losses = paired(LOG_LOSS.of_rows)
+    errors = paired(partial(error_terms, families_of(utility, original)))
+    is_clear = losses.clear_sign(0, GAIN_LEVEL) < 0
     if audit.p_value <= SIGNIFICANCE:
-        families = bind(utility, original.classes)
-        left = np.array([family_error(families, each) for each in pooled.values()])
-        is_near = loss <= (1 + TOLERANCE) * loss[UNCALIBRATED]
-        is_clear |= is_near & (left < audit.error - audit.noise_floor)
-    clear, best = table[is_clear].drop(UNCALIBRATED, errors="ignore"), UNCALIBRATED
-    if len(clear):
-        best = clear.index[choose(clear["uc"].to_numpy(), clear["log_loss"].to_numpy())]
-    gains = pd.DataFrame(
-        {"log_loss_gain": mean, "log_loss_gain_se": error}, table.index
-    )
-    return best, audit, gains
+        is_near = losses.means <= (1 + TOLERANCE) * losses.means[0]
+        is_clear |= is_near & (errors.means < audit.error - audit.noise_floor)
+    best = UNCALIBRATED
+    if is_clear.any():
+        best = names[choose(errors, losses, costs=costs)]
+    gains = {
+        "log_loss_gain": losses.means[0] - losses.means,
+        "log_loss_gain_se": losses.standard_errors(0),
+    }
+    return best, audit, pd.DataFrame(gains, names)
+
+
+def _cost_intervals(pooled: dict[str, Sample], decision: Decision) -> pd.DataFrame:
+    """Return each map's realised cost with its 95% interval, all folds together."""
+    rows = []
+    for sample in pooled.values():
+        costs, observations = Costs.of(sample, decision), Observations.of(sample)
+        predicted = observations.share @ costs.predicted
+        rows.append([predicted, *mean_interval(observations, *costs[1:], 0.95)])
+    columns = "predicted_cost", "realized_cost", "cost_lower", "cost_upper"
+    return pd.DataFrame(rows, list(pooled), columns)
 
 
 def population_errors(sample: Sample, utility: Any, **draws: Any) -> pd.DataFrame:

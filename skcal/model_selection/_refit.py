@@ -2,23 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
 
-from .._arrays import Array
 from .._inputs import check_number
-
-TOLERANCE = 0.01
+from .._noise import Observations
+from ._evidence import TOLERANCE, Paired, choose
 
 
 def best_calibrated(
     metric: str, *, loss: str, tolerance: float = TOLERANCE
 ) -> Callable[[dict[str, Any]], int]:
-    """Make a ``refit=`` rule: the best calibrated candidate near the best loss.
+    """Make a ``refit=`` rule: the best loss, unless another is better calibrated.
 
-    Calibration alone favours a constant predictor, which a proper loss rules out. The
-    rule raises an error if any candidate's score is NaN.
+    A fold's calibration error is mostly noise, and least for a constant predictor. So
+    the rule starts from the candidate with the best proper loss. It leaves that only
+    for one whose error is lower in a paired t test over the splits, at 5% for all
+    candidates together, and whose loss is not clearly worse. One split shows no noise,
+    so the loss alone then decides. The rule raises an error if any score is NaN.
 
     Parameters
     ----------
@@ -28,7 +31,6 @@ def best_calibrated(
         The key of a proper loss, such as ``"neg_log_loss"``, in ``scoring``.
     tolerance : float, default=0.01
         How much more loss than the best a candidate may have, as a share of the best.
-        Keep it below the share by which the model beats the base rates.
 
     Returns
     -------
@@ -43,7 +45,11 @@ def best_calibrated(
     --------
     >>> from skcal.model_selection import best_calibrated
     >>> results = {
-    ...     "mean_test_uc": [-0.001, -0.03, -0.02],
+    ...     "split0_test_uc": [-0.001, -0.050, -0.020],
+    ...     "split1_test_uc": [-0.002, -0.061, -0.030],
+    ...     "mean_test_uc": [-0.0015, -0.0555, -0.025],
+    ...     "split0_test_loss": [-0.69, -0.296, -0.304],
+    ...     "split1_test_loss": [-0.69, -0.304, -0.300],
     ...     "mean_test_loss": [-0.69, -0.300, -0.302],
     ... }
     >>> best_calibrated("uc", loss="loss")(results)
@@ -52,12 +58,6 @@ def best_calibrated(
     return BestCalibrated(
         metric, loss, check_number("tolerance", tolerance, at_least=0)
     )
-
-
-def choose(errors: Array, losses: Array, tolerance: float = TOLERANCE) -> int:
-    """Return the least error among the losses near the least; then the least loss."""
-    near = np.flatnonzero(losses <= losses.min() + tolerance * abs(losses.min()))
-    return int(near[np.lexsort((losses[near], errors[near]))[0]])
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,7 +91,7 @@ class BestCalibrated:
         )
 
 
-def _errors(cv_results: dict[str, Any], name: str) -> Array:
+def _errors(cv_results: dict[str, Any], name: str) -> Paired:
     prefix = "mean_test_"
     if prefix + name not in cv_results:
         known = [
@@ -107,4 +107,9 @@ def _errors(cv_results: dict[str, Any], name: str) -> Array:
             f"The {name!r} score is NaN or infinite for candidates {failed.tolist()}, "
             "so none can be chosen. Search with error_score='raise' to see why."
         )
-    return -scores
+    keys = takewhile(
+        cv_results.__contains__, (f"split{k}_test_{name}" for k in count())
+    )
+    by_split = np.array([cv_results[key] for key in keys] or [scores], np.float64)
+    weight = np.ones(len(by_split))
+    return Paired(-scores, -by_split, Observations(weight, weight))

@@ -40,7 +40,7 @@ from ..metrics import (
     worst_group_loss,
 )
 from ..metrics._audits import segment_layout
-from ..utilities import Decision
+from ..utilities._decision import as_decision
 from ..utilities._families import bind, pinned
 from ..utilities._units import read_units
 
@@ -62,7 +62,7 @@ class CalibrationScorer:
     --------
     >>> from skcal.model_selection import utility_calibration_scorer
     >>> utility_calibration_scorer().set_score_request(sample_weight="importance")
-    calibration_scorer(utility_calibration_error, utility=...)
+    calibration_scorer(utility_calibration_error)
     """
 
     def __init__(
@@ -141,7 +141,7 @@ class CalibrationScorer:
             segment_layout(features, self._kwargs.get("columns"))
         utility = self._kwargs.get("utility")
         if (costs := self._kwargs.get("costs")) is not None:
-            utility = costs if isinstance(costs, Decision) else Decision(costs)
+            utility = as_decision(costs)
         for family in [] if utility is None else bind(utility, classes):
             if family.feature_columns:
                 read_units(features, family.feature_columns)
@@ -225,7 +225,7 @@ def calibration_scorer(
     return CalibrationScorer(metric, sensitive_column, kwargs)
 
 
-def utility_calibration_scorer(utility: Any = "combined") -> Callable[..., float]:
+def utility_calibration_scorer(utility: Any = None) -> Callable[..., float]:
     """Make a scorer of minus ``utility_calibration_error``.
 
     A constant predictor scores near 0, the best there is. Select with
@@ -233,7 +233,7 @@ def utility_calibration_scorer(utility: Any = "combined") -> Callable[..., float
 
     Parameters
     ----------
-    utility : str or utility, default="combined"
+    utility : str or utility, default=None
         See [`skcal.utilities`][].
 
     Returns
@@ -257,14 +257,14 @@ def utility_calibration_scorer(utility: Any = "combined") -> Callable[..., float
     return calibration_scorer(utility_calibration_error, utility=utility)
 
 
-def multilabel_calibration_scorer(utility: Any = "combined") -> Callable[..., float]:
+def multilabel_calibration_scorer(utility: Any = None) -> Callable[..., float]:
     """Make a scorer of minus the multilabel calibration error.
 
     A constant predictor scores near 0, so do not select on this score alone.
 
     Parameters
     ----------
-    utility : str or utility, default="combined"
+    utility : str or utility, default=None
         ``"class_wise"``, ``"top_k"``, both together, or one label or k.
 
     Returns
@@ -289,7 +289,7 @@ def multilabel_calibration_scorer(utility: Any = "combined") -> Callable[..., fl
 
 
 def disparity_scorer(
-    utility: Any = "combined",
+    utility: Any = None,
     *,
     sensitive_column: Any = None,
     intersect: bool = True,
@@ -299,7 +299,7 @@ def disparity_scorer(
 
     Parameters
     ----------
-    utility : str or utility, default="combined"
+    utility : str or utility, default=None
         See [`skcal.utilities`][].
     sensitive_column : str, int or list of them, default=None
         The columns of ``X`` that hold group membership. Without it, metadata routing
@@ -398,7 +398,7 @@ def worst_group_scorer(
     >>> X, y = [[0], [0], [0], [1]], [0, 0, 0, 1]
     >>> scorer = worst_group_scorer("brier", sensitive_column=0)
     >>> scorer(DummyClassifier().fit(X, y), X, y)
-    -1.125
+    -0.5625
     """
     return calibration_scorer(
         worst_group_loss,

@@ -25,8 +25,7 @@ from .._inputs import (
     read_membership,
     readable,
 )
-from ..utilities import Union
-from ..utilities._families import bind, own_probabilities, pinned
+from ..utilities._families import bind, default_utility, pinned
 from ._betting import best_bet, log_evidence, new_accounts, settle
 
 # Populations times utilities. Each pair takes 2 kB.
@@ -268,9 +267,7 @@ class CalibrationMonitor(Saveable):
         """Return the state before any batch. It fixes what is watched, for good."""
         utility = self.utility
         if utility is None:
-            utility = own_probabilities(sample.classes)
-            if sample.n_classes > 2:
-                utility = Union(["top_class", utility])
+            utility = default_utility(sample.classes, sample.pos_label, lean=True)
         return {
             "alarm_": False,
             "classes_": sample.classes,

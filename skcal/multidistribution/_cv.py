@@ -189,6 +189,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
         if len(compared) > 1 or self.over == "rows":
             self._cross_validate(held_out, training, compared, candidates, folds)
         self.best_index_, results = choose_candidate(held_out, caution)
+        scale = training.learner.loss.scale(len(training.learner.classes))
+        results = {name: scale * each for name, each in results.items()}
         self.cv_results_ = {"ambiguity": candidates, **results}
         self._solve(training, candidates[self.best_index_])
         return self

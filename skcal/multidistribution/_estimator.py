@@ -216,20 +216,21 @@ class MinMaxEstimator(ProbabilityEstimator):
         losses = learner.loss(proba, learner.y)
         self.ambiguity_ = deepcopy(ambiguity)
         self.groups_, self.group_shares_ = membership.names, game.shares
-        self.group_weights_, self.group_baselines_ = saddle.weights, baselines
-        self.group_losses_ = game.population_means(losses)
-        self._pooled_losses = game.population_means(pooled_losses)
+        scale = learner.loss.scale(len(self.classes_))
+        self.group_weights_, self.group_baselines_ = saddle.weights, scale * baselines
+        self.group_losses_ = scale * game.population_means(losses)
+        self._pooled_losses = scale * game.population_means(pooled_losses)
         self._group_rows = membership.totals(np.ones(len(losses))).astype(int)
         self._group_levels = list(membership.levels)
         self.worst_case_loss_ = ambiguity._largest_mean(
-            self.group_losses_ - baselines, game.shares
+            self.group_losses_ - self.group_baselines_, game.shares
         )
         upper = saddle.blend.bound
         # Out-of-fold losses, and those of sampled labels, cannot be measured again.
         if isinstance(player := game.learner, Learner) and not learner.resolution:
             aimed = game.population_means(learner.loss.expected(proba, player.targets))
             upper = adversary.worst_case(aimed - game.baselines) + saddle.blend.penalty
-        self.duality_gap_ = max(upper - saddle.entropy, 0.0)
+        self.duality_gap_ = scale * max(upper - saddle.entropy, 0.0)
         self.certified_ = bool(
             player.exact
             and not any(issubclass(kind, ConvergenceWarning) for _, kind in caught)
@@ -297,7 +298,7 @@ class MultiDistributionCalibrator(MinMaxEstimator):
     ambiguity : AmbiguitySet, default=None
         The mixtures to guard against. None is ``Simplex()``: the worst group.
     loss : {"log", "brier"}, default="log"
-        The Brier score is summed over classes.
+        The Brier score is summed over classes, and halved if there are two.
     objective : {"risk", "regret"}, default="risk"
         Regret subtracts from each group the loss of ``estimator`` fitted to that group
         alone, so that a group does not count as worst merely for being noisy.

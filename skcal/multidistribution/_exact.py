@@ -73,7 +73,7 @@ def max_entropy_mixture(
     joint : array-like of shape (n_groups, n_cells, n_classes)
         For each group, the probability or count of each cell and class.
     loss : {"log", "brier"}, default="log"
-        The Brier score is summed over classes.
+        The Brier score is summed over classes, and halved if there are two.
     ambiguity : AmbiguitySet, default=None
         The mixtures to consider. None is ``Simplex()``.
     prior : array-like of shape (n_groups,), default=None
@@ -125,7 +125,15 @@ def max_entropy_mixture(
         losses = np.tensordot(tables, scoring.table(predictor), 2)
         gap = max(ambiguity._largest_mean(losses, shares) - entropy, 0.0)
         own = np.array([_entropy(table, scoring) for table in tables])
-        return MaxEntropyMixture(weights, entropy, predictor, losses, own, gap)
+        scale = scoring.scale(tables.shape[2])
+        return MaxEntropyMixture(
+            weights,
+            scale * entropy,
+            predictor,
+            scale * losses,
+            scale * own,
+            scale * gap,
+        )
 
     result = saddle(conditional)
     if result.duality_gap > LARGEST_GAP / 100:

@@ -3,21 +3,38 @@
 from abc import ABC, abstractmethod
 from inspect import signature
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
-from .._inputs import check_new_rows, check_same_order
+from .._inputs import Sample, check_new_rows, check_same_order
 from .._models import features_or_X, scores_of
+from ..metrics._validation import worst_utility
 from ._drawing import matplotlib_module
+
+# The default family's member that each of the axes shows, for each set of classes.
+_SHOWN: WeakKeyDictionary[Any, dict[tuple[Any, ...], Any]] = WeakKeyDictionary()
+
+
+def shown_utility(sample: Sample, utility: Any, ax: Any) -> Any:
+    """Return the utility to draw; models that share axes share the default's member."""
+    if utility is not None or sample.pos_label is not None:
+        return utility
+    shown, classes = _SHOWN.setdefault(ax, {}), tuple(sample.classes.tolist())
+    if classes not in shown or not ax.lines:
+        shown[classes] = worst_utility(sample, None)
+    return shown[classes]
+
+
+def new_axes(height: float | None = None) -> Any:
+    """Return the axes of a new figure."""
+    size = None if height is None else (7.5, height)
+    return matplotlib_module("pyplot").subplots(figsize=size, layout="constrained")[1]
 
 
 class Canvas:
     """A picture, with its axes in ``ax_`` and figure in ``figure_``."""
 
     def _use_axes(self, ax: Any, height: float | None = None) -> Any:
-        if ax is None:
-            size = None if height is None else (7.5, height)
-            _, ax = matplotlib_module("pyplot").subplots(
-                figsize=size, layout="constrained"
-            )
+        ax = new_axes(height) if ax is None else ax
         self.ax_, self.figure_ = ax, ax.figure
         return ax
 

@@ -8,7 +8,7 @@ from .._estimator import check_predictions
 from .._noise import warn_of_few_clusters
 from ..metrics._validation import benefit_table, class_events
 from ._base import Display
-from ._drawing import add_to_legend, line_style, shade
+from ._drawing import GUIDE, add_to_legend, line_style, shade
 
 
 class DecisionCurveDisplay(Display):
@@ -20,7 +20,10 @@ class DecisionCurveDisplay(Display):
     Parameters
     ----------
     table : DataFrame
-        The result of [`net_benefit`][skcal.metrics.net_benefit], for one class.
+        The result of [`net_benefit`][skcal.metrics.net_benefit], for one class. Or the
+        ``risk_coverage_`` of a [`DecisionClassifier`][skcal.DecisionClassifier], which
+        is drawn as the error against the share automated, with its bound and its
+        cut-off.
     name : str, default=None
         The entry in the legend.
 
@@ -52,6 +55,7 @@ class DecisionCurveDisplay(Display):
         thresholds: Any = None,
         label: Any = None,
         labels: Any = None,
+        pos_label: Any = None,
         sample_weight: Any = None,
         groups: Any = None,
         weight_type: str = "auto",
@@ -64,12 +68,14 @@ class DecisionCurveDisplay(Display):
 
         Parameters
         ----------
-        y_true, y_proba, labels, sample_weight, groups, weight_type, input_type
+        y_true, y_proba, labels, pos_label, sample_weight
+            As in [`audit_utility`][skcal.metrics.audit_utility].
+        groups, weight_type, input_type
             As in [`audit_utility`][skcal.metrics.audit_utility].
         thresholds : array-like, default=None
             As in [`net_benefit`][skcal.metrics.net_benefit].
         label : class label, default=None
-            The class to act on. None is the second of two.
+            The class to act on, if that is not ``pos_label``.
         name, ax, **kwargs
             As in [`ReliabilityDisplay`][skcal.plot.ReliabilityDisplay].
 
@@ -82,14 +88,16 @@ class DecisionCurveDisplay(Display):
             y_proba,
             labels,
             sample_weight,
+            pos_label=pos_label,
+            of_one_event=label is None,
             groups=groups,
             weight_type=weight_type,
             input_type=input_type,
         )
-        if label is None and sample.n_classes > 2:
+        if label is None and sample.pos_label is None:
             raise ValueError(
                 f"A decision curve is about one class of the {sample.n_classes}. "
-                "Pass label= to choose it, and name= for the legend."
+                "Pass pos_label= to choose it, and name= for the legend."
             )
         warn_of_few_clusters(sample)
         (event,) = class_events(sample, label)
@@ -97,6 +105,8 @@ class DecisionCurveDisplay(Display):
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the curves, with ``kwargs`` as the style of the model's line."""
+        if "automated" in self.table:
+            return self._plot_risk_coverage(self._use_axes(ax), kwargs)
         if self.table.index.nlevels > 1:
             raise ValueError("The table has several classes. Pass table.loc[label].")
         ax, table = self._use_axes(ax), self.table.sort_index()
@@ -118,4 +128,19 @@ class DecisionCurveDisplay(Display):
         ax.set_xlabel("Threshold probability")
         ax.set_ylabel("Net benefit")
         add_to_legend(ax, self.line_, "model" if self.name is None else self.name)
+        return self
+
+    def _plot_risk_coverage(self, ax: Any, style: dict[str, Any]) -> Self:
+        table = self.table.set_index("automated")
+        (self.line_,) = ax.plot(table["error"], **line_style(style, marker="."))
+        self.band_ = shade(ax, self.line_, table["error"], table["bound"])
+        for share in table.index[table["chosen"]]:
+            ax.axvline(share, **GUIDE | {"color": self.line_.get_color()})
+        # The bounds of the first few rows would flatten all else.
+        wide = table[table.index >= 0.1]
+        low, high = table["error"].min(), wide["bound"].max()
+        if len(ax.lines) <= 2 and low < high < float("inf"):
+            ax.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
+        ax.set(xlabel="Share automated", ylabel="Their error, up to its bound")
+        add_to_legend(ax, self.line_, self.name)
         return self

@@ -51,6 +51,7 @@ class ErrorDistributionDisplay(Display):
         y_proba: Any,
         *,
         labels: Any = None,
+        pos_label: Any = None,
         sample_weight: Any = None,
         features: Any = None,
         input_type: str = "proba",
@@ -63,7 +64,7 @@ class ErrorDistributionDisplay(Display):
 
         Parameters
         ----------
-        y_true, y_proba, labels, sample_weight, features, input_type, utility
+        y_true, y_proba, labels, pos_label, sample_weight, features, input_type, utility
             As in
             [`utility_error_distribution`][skcal.metrics.utility_error_distribution].
         name, ax, **kwargs
@@ -77,6 +78,7 @@ class ErrorDistributionDisplay(Display):
             y_true,
             y_proba,
             labels=labels,
+            pos_label=pos_label,
             sample_weight=sample_weight,
             features=features,
             input_type=input_type,

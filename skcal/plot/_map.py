@@ -1,5 +1,6 @@
 """The fitted map itself: what each probability becomes."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from .._inputs import (
     check_same_order,
     check_scores,
     encode_labels,
+    positive_column,
 )
 from .._models import reads_scores, scores_of, unwrap
 from ..classifier import RecalibratedClassifier
@@ -84,6 +86,7 @@ class CalibrationMapDisplay(Display):
         y: Any = None,
         *,
         label: Any = None,
+        pos_label: Any = None,
         sensitive_features: Any = None,
         features: Any = None,
         **kwargs: Any,
@@ -101,7 +104,7 @@ class CalibrationMapDisplay(Display):
             A map needs no labels to be drawn.
         sensitive_features, features : array-like, default=None
             Those of ``X``, if the map predicts with them.
-        label, **kwargs
+        label, pos_label, **kwargs
             As in ``from_predictions``.
 
         Returns
@@ -109,6 +112,7 @@ class CalibrationMapDisplay(Display):
         CalibrationMapDisplay
         """
         head, fitted, _ = unwrap(estimator)
+        label = pos_label if label is None else label
         is_wrapper = isinstance(fitted, RecalibratedClassifier)
         if not hasattr(fitted, "classes_") or not (is_wrapper or reads_scores(fitted)):
             raise TypeError(
@@ -139,6 +143,7 @@ class CalibrationMapDisplay(Display):
         *,
         label: Any = None,
         labels: Any = None,
+        pos_label: Any = None,
         input_type: str = "proba",
         name: Any = None,
         ax: Any = None,
@@ -151,10 +156,12 @@ class CalibrationMapDisplay(Display):
         y_proba, calibrated_proba : array-like of shape (n_samples, n_classes)
             The two sets of predictions; one column is the second of two classes.
         label : class label, default=None
-            The class to show. None is the second of two, or else each row's most
-            probable class before calibration.
+            The class to show. None is ``pos_label``, the second of two, or else each
+            row's most probable class before calibration.
         labels : array-like, default=None
             The label of each column; by default its index.
+        pos_label : class label, default=None
+            The class whose probability a single column is.
         input_type : {"proba", "logits"}, default="proba"
             What ``y_proba`` holds.
         name, ax, **kwargs
@@ -175,7 +182,15 @@ class CalibrationMapDisplay(Display):
         classes = check_classes(
             range(shape[1]) if labels is None else labels, shape[1], "labels"
         )
-        column, points = _column(classes, label), []
+        is_single = [
+            (*np.shape(each), 1)[1] == 1 for each in (y_proba, calibrated_proba)
+        ]
+        if pos_label is not None and not positive_column(pos_label, classes):
+            before, after = (
+                replace(each, values=each.values[:, ::-1]) if single else each
+                for each, single in zip((before, after), is_single, strict=True)
+            )
+        column, points = _column(classes, pos_label if label is None else label), []
         for rows in before.blocks():
             old, new = before.proba(rows), after.proba(rows)
             at = np.arange(len(old)), old.argmax(axis=1) if column is None else column

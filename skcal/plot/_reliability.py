@@ -8,10 +8,8 @@ from .._noise import warn_of_few_clusters
 from ..metrics._validation import (
     reliability,
     smooth_reliability,
-    warn_if_top_class_hides,
 )
-from ..utilities import ClassWise
-from ._base import Display
+from ._base import Display, new_axes, shown_utility
 from ._drawing import draw_reliability
 
 
@@ -57,6 +55,7 @@ class ReliabilityDisplay(Display):
         y_proba: Any,
         *,
         labels: Any = None,
+        pos_label: Any = None,
         sample_weight: Any = None,
         groups: Any = None,
         weight_type: str = "auto",
@@ -74,17 +73,17 @@ class ReliabilityDisplay(Display):
 
         Parameters
         ----------
-        y_true, y_proba, labels, sample_weight, groups, weight_type, input_type
+        y_true, y_proba, labels, pos_label, sample_weight
+            As in [`audit_utility`][skcal.metrics.audit_utility].
+        groups, weight_type, input_type
             As in [`audit_utility`][skcal.metrics.audit_utility].
         features : array-like or DataFrame, default=None
             The columns for costs that vary by row.
         utility : str or utility, default=None
-            See [`skcal.utilities`][skcal.utilities]. None is ``"top_class"``, which
-            warns if it hides errors that cancel between classes; ``TopClass()`` does
-            not.
+            See [`skcal.utilities`][skcal.utilities]. Of the default for several
+            classes, all models on one ``ax`` show the first one's worst member.
         smooth : bool, default=False
-            Whether to draw a loess curve in place of bins. With two classes its default
-            utility is the probability of the second.
+            Whether to draw a loess curve in place of bins.
         n_bins : int, default=10
             The number of bins.
         strategy : {"quantile", "uniform"}, default="quantile"
@@ -105,22 +104,20 @@ class ReliabilityDisplay(Display):
             y_proba,
             labels,
             sample_weight,
+            pos_label=pos_label,
+            of_one_event=utility is None,
             groups=groups,
             weight_type=weight_type,
             features=features,
             input_type=input_type,
         )
-        is_binary_curve = check_flag("smooth", smooth) and sample.n_classes == 2
-        if utility is None:
-            utility = (
-                ClassWise(sample.classes.item(1)) if is_binary_curve else "top_class"
-            )
-        if smooth:
+        ax = new_axes() if ax is None else ax
+        utility = shown_utility(sample, utility, ax)
+        if check_flag("smooth", smooth):
             diagram = smooth_reliability(sample, utility)
         else:
             diagram = reliability(sample, utility, n_bins, strategy)
         warn_of_few_clusters(sample)
-        warn_if_top_class_hides(sample, utility)
         return cls(diagram, name=name).plot(ax, **kwargs)
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:

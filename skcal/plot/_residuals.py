@@ -3,8 +3,8 @@
 from typing import Any, Self
 
 from .._estimator import check_predictions
-from ..metrics._validation import residual_curve, warn_if_top_class_hides
-from ._base import Display
+from ..metrics._validation import residual_curve
+from ._base import Display, new_axes, shown_utility
 from ._drawing import draw_residuals
 
 
@@ -46,10 +46,11 @@ class CumulativeResidualDisplay(Display):
         y_proba: Any,
         *,
         labels: Any = None,
+        pos_label: Any = None,
         sample_weight: Any = None,
         features: Any = None,
         input_type: str = "proba",
-        utility: Any = "top_class",
+        utility: Any = None,
         name: Any = None,
         ax: Any = None,
         **kwargs: Any,
@@ -58,7 +59,7 @@ class CumulativeResidualDisplay(Display):
 
         Parameters
         ----------
-        y_true, y_proba, labels, sample_weight, features, input_type, utility
+        y_true, y_proba, labels, pos_label, sample_weight, features, input_type, utility
             As in [`ReliabilityDisplay`][skcal.plot.ReliabilityDisplay].
         name, ax, **kwargs
             The entry in the legend, where to draw, and the style of the line.
@@ -72,10 +73,13 @@ class CumulativeResidualDisplay(Display):
             y_proba,
             labels,
             sample_weight,
+            pos_label=pos_label,
+            of_one_event=utility is None,
             features=features,
             input_type=input_type,
         )
-        warn_if_top_class_hides(sample, utility)
+        ax = new_axes() if ax is None else ax
+        utility = shown_utility(sample, utility, ax)
         return cls(residual_curve(sample, utility), name=name).plot(ax, **kwargs)
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:

@@ -49,7 +49,7 @@ class RobustnessDisplay(Display):
     ...     loss="brier",
     ... )
     >>> display.losses.to_dict("list")
-    {'mean_loss': [0.375, 0.5], 'worst_group_loss': [1.125, 0.5]}
+    {'mean_loss': [0.1875, 0.25], 'worst_group_loss': [0.5625, 0.25]}
     """
 
     def __init__(self, losses: pd.DataFrame, *, name: Any = None) -> None:
@@ -156,6 +156,7 @@ class RobustnessDisplay(Display):
         sensitive_features: Any = None,
         intersect: bool = True,
         labels: Any = None,
+        pos_label: Any = None,
         sample_weight: Any = None,
         input_type: str = "proba",
         loss: str = "log",
@@ -167,7 +168,9 @@ class RobustnessDisplay(Display):
 
         Parameters
         ----------
-        y_true, sensitive_features, intersect, labels, sample_weight, input_type, loss
+        y_true, sensitive_features, intersect, labels, pos_label
+            As in [`worst_group_loss`][skcal.metrics.worst_group_loss].
+        sample_weight, input_type, loss
             As in [`worst_group_loss`][skcal.metrics.worst_group_loss].
         y_proba : dict
             The probabilities at each radius, in the order in which to join them.
@@ -186,13 +189,19 @@ class RobustnessDisplay(Display):
             (
                 get_loss(loss).mean(
                     check_predictions(
-                        y_true, proba, labels, sample_weight, input_type=input_type
+                        y_true,
+                        proba,
+                        labels,
+                        sample_weight,
+                        pos_label=pos_label,
+                        input_type=input_type,
                     )
                 ),
                 worst_group_loss(
                     y_true,
                     proba,
                     labels=labels,
+                    pos_label=pos_label,
                     sample_weight=sample_weight,
                     sensitive_features=sensitive_features,
                     intersect=intersect,

@@ -128,6 +128,7 @@ def validate(
     thresholds: Any = None,
     bins: Any = None,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
@@ -144,15 +145,14 @@ def validate(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, groups, weight_type, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, groups, weight_type, input_type
         As in [`audit_utility`][skcal.metrics.audit_utility].
     sensitive_features : array-like or DataFrame, default=None
         Populations to report on. Several columns give their intersections.
     features : array-like or DataFrame, default=None
         Columns to search for segments that fail, and for costs that vary by row.
     utility : str or utility, default=None
-        What to test and to bound, overall and in each group. None is the probability of
-        the second of two classes, or ``"combined"`` for more.
+        What to test and to bound, overall and in each group.
     thresholds : array-like, default=None
         As in [`net_benefit`][skcal.metrics.net_benefit].
     bins : int or array-like, default=None
@@ -189,6 +189,8 @@ def validate(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
+        of_one_event=True,
         groups=groups,
         sensitive_features=sensitive_features,
         features=features,
@@ -198,15 +200,11 @@ def validate(
     level = check_number("confidence", confidence, above=0, at_most=MAX_CONFIDENCE)
     seed = check_seed(random_state)
     check_same_order(y_true=y_true, y_proba=y_proba, bins=bins)
-    is_binary, stated = (
-        sample.n_classes == 2,
-        None if utility is None else pinned(utility),
-    )
-    utility = stated or (ClassWise(sample.classes.item(1)) if is_binary else "combined")
+    is_binary, utility = sample.pos_label is not None, pinned(utility)
     warn_of_few_clusters(sample)
 
     statistics = sample_statistics(sample, level)
-    label = sample.classes.item(1)
+    label = sample.pos_label
     if not is_binary:
         distances = statistics.xs("ici", level="statistic")
         label = distances.sort_values(["lower", "estimate"]).index.tolist()[-1]
@@ -232,7 +230,7 @@ def validate(
             event if is_binary else _top_class(sample), utility, level, draws
         )
     if features is not None:
-        segments = audit_sample_segments(sample, stated, **draws)
+        segments = audit_sample_segments(sample, utility, **draws)
     tables = rates, net_benefit, by_group, segments
     return ValidationReport(
         statistics, audit, bounds, label, *tables, level, describe_rows(event), curves

@@ -6,6 +6,9 @@ intervals of predicted payoff. A family's error is that of its worst member.
 
 Wherever a utility is expected, ``"top_class"``, ``"class_wise"``, ``"top_k"`` and
 ``"combined"`` (class-wise together with every top-k) also work.
+
+The default, ``utility=None``, is the probability of the positive class: the second of
+two, or ``pos_label``. With more classes and no ``pos_label`` it is ``"combined"``.
 """
 
 from ._decision import Decision

@@ -88,6 +88,16 @@ class Family(ABC):
         """Bound each member's error from above, for each set of outcomes."""
         return np.full((*outcomes.shape[:-1], self.size), np.inf)
 
+    def surprise(self, member: Member, sample: Sample) -> float:
+        """Return by how much one more unexpected outcome would move a row's payoff."""
+        return member.span
+
+    def row_payoffs(self, member: Member, sample: Sample) -> Iterator[Array]:
+        """Yield a member's payoff for each row and class, by block of rows."""
+        units = self.units(sample)
+        for rows in sample.scores.blocks():
+            yield self.payoffs(member.position, sample.scores.proba(rows), units[rows])
+
     def variances(self, member: Member, sample: Sample) -> Array:
         """Return the variance of each row's payoff, were the predictions right."""
         if self.is_indicator:

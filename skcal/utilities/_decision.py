@@ -15,6 +15,7 @@ from .._arrays import (
     row_dots,
 )
 from .._inputs import Sample
+from .._noise import ratio
 from ._base import Family, Member, Utility, table_member
 from ._tables import cheapest_action, check_cost_terms, expected_costs
 
@@ -22,7 +23,8 @@ from ._tables import cheapest_action, check_cost_terms, expected_costs
 class Decision(Utility):
     """Take the action of least expected cost, and pay what it really costs.
 
-    Ties go to the first action. The payoff is minus the cost.
+    Ties go to the first action. The payoff is minus the cost. A negative cost is a
+    gain, and if some action never costs anything, results speak of profit.
 
     Parameters
     ----------
@@ -92,16 +94,17 @@ class Decision(Utility):
 class CostTables(Family):
     """A cost matrix per member, as ``(n_members, n_classes, n_actions)``."""
 
-    is_cost = True
-
     def __init__(self, costs: Array) -> None:
         self.costs, self.size = costs, len(costs)
+        self.is_cost = self.size > 1 or not _is_profit(costs)
 
     def utility(self, position: int) -> Decision:
         return Decision(self.costs[position].copy())
 
     def describe(self, position: int) -> str:
-        return "cost" if self.size == 1 else f"cost (matrix {position})"
+        if self.size > 1:
+            return f"cost (matrix {position})"
+        return "cost" if self.is_cost else "profit"
 
     def payoffs(self, position: int, proba: Tensor, units: Tensor = None) -> Tensor:
         costs = self.costs[position]
@@ -122,6 +125,11 @@ class CostTables(Family):
             yield table_member(position, values, realize, payoffs)
 
 
+def _is_profit(tables: Array) -> bool:
+    """Tell whether some action never costs anything, and something can be earned."""
+    return bool(tables.min() < 0 and (tables <= 0).all(axis=(0, 1)).any())
+
+
 def _payoff_of(payoffs: Array, actions: Array, labels: Array) -> Array:
     return payoffs[labels, actions]
 
@@ -130,18 +138,18 @@ class RowCosts(Family):
     """One cost matrix, to which each row adds its units times their ``rates``."""
 
     size = 1
-    is_cost = True
 
     def __init__(self, costs: Array, rates: dict[Any, Array]) -> None:
         self.costs, self.rates = costs, list(rates.values())
         self.feature_columns = tuple(rates)
+        self.is_cost = not _is_profit(np.array([costs, *self.rates]))
 
     def utility(self, position: int) -> Decision:
         rates = zip(self.feature_columns, self.rates, strict=True)
         return Decision(self.costs.copy(), per_unit={k: v.copy() for k, v in rates})
 
     def describe(self, position: int) -> str:
-        return "cost"
+        return "cost" if self.is_cost else "profit"
 
     def payoffs(self, position: int, proba: Tensor, units: Tensor = None) -> Tensor:
         actions = cheapest_action(proba, self.costs, self.rates, units)
@@ -171,9 +179,21 @@ class RowCosts(Family):
         extremes = self.costs + np.array([ends.min(0), ends.max(0)]).sum(axis=1)
         yield table_member(0, predicted, realize, -extremes)
 
+    def surprise(self, member: Member, sample: Sample) -> float:
+        # The largest stake of all is too seldom the one that is lost.
+        spans = np.concatenate(
+            [np.ptp(each, axis=1) for each in self.row_payoffs(member, sample)]
+        )
+        return float(ratio(sample.weight @ spans**2, sample.weight @ spans, 0.0))
+
     def _payoffs_of(self, actions: Tensor, units: Tensor) -> Tensor:
-        xp = namespace(units)
+        xp = namespace(actions)
         payoffs = xp.lookup(-self.costs.T, actions)
         for k, rate in enumerate(self.rates):
             payoffs = payoffs - units[:, k : k + 1] * xp.lookup(rate.T, actions)
         return payoffs
+
+
+def as_decision(costs: Any) -> Decision:
+    """Return a cost table as a decision."""
+    return costs if isinstance(costs, Decision) else Decision(costs)

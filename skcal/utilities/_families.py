@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import clone
 
 from .._arrays import Array
-from .._inputs import check_option, check_seed
+from .._inputs import Sample, check_option, check_seed
 from ._base import Family, Utility
 from ._fixed import ClassWise
 from ._ranked import TopClass, TopK
@@ -74,9 +74,9 @@ def check_utility(utility: Any) -> Utility:
     return utility
 
 
-def pinned(utility: Any) -> Utility:
+def pinned(utility: Any) -> Utility | None:
     """Return a utility whose sampled members are the same each time it is used."""
-    checked = check_utility(utility)
+    checked = None if utility is None else check_utility(utility)
     if isinstance(checked, Sampled):
         return clone(checked).set_params(random_state=check_seed(checked.random_state))
     if isinstance(checked, Union) and isinstance(checked.utilities, list | tuple):
@@ -84,11 +84,29 @@ def pinned(utility: Any) -> Utility:
     return checked
 
 
-def own_probabilities(classes: Array) -> Utility:
-    """Return each class's probability; of two, the second, which fixes the first."""
-    return ClassWise(classes.item(1) if len(classes) == 2 else None)
+def default_utility(classes: Array, pos_label: Any = None, lean: bool = False) -> Any:
+    """Return what ``utility=None`` means: the event's probability, if there is one.
+
+    Otherwise it is ``"combined"``. A search that tries each member in many populations
+    takes the ``lean`` part of that, whose only top-k member is the top class.
+    """
+    if pos_label is not None or len(classes) == 2:
+        return ClassWise(classes.item(1) if pos_label is None else pos_label)
+    return Union(["top_class", "class_wise"]) if lean else NAMED["combined"]
 
 
-def bind(utility: Any, classes: Array) -> list[Family]:
-    """Lay out a utility for the given classes."""
+def bind(utility: Any, classes: Array, pos_label: Any = None) -> list[Family]:
+    """Lay out a utility, or the default, for the given classes."""
+    if utility is None:
+        utility = default_utility(classes, pos_label)
     return check_utility(utility)._bind(classes)
+
+
+def families_of(utility: Any, sample: Sample) -> list[Family]:
+    """Lay out a utility, or the default, for a sample."""
+    return bind(utility, sample.classes, sample.pos_label)
+
+
+def feature_columns(utility: Any) -> tuple[Any, ...]:
+    """Return the columns of ``features`` on which a utility's payoffs depend."""
+    return () if utility is None else check_utility(utility)._feature_columns()

@@ -84,3 +84,8 @@ def test_maps_inside_the_wrapper(name):
 def test_the_wrapper_with_its_default_folds_and_ensemble():
     wrapper = skcal.RecalibratedClassifier(exact_model(), skcal.VectorScaling())
     assert_passes(wrapper, OUT_OF_FOLD)
+
+
+def test_the_decision_classifier_at_its_defaults():
+    results = check_estimator(skcal.DecisionClassifier(exact_model()), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 50

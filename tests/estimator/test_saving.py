@@ -87,7 +87,8 @@ def test_estimators_saved_by_a_release_still_load(path):
         assert clone(model).get_params().keys() == model.get_params().keys()
         assert model.classes_.tolist() == ["a", "b", "c"]
     # The long run of patches would add time, and no parameter that the others lack.
-    if path.parent.name != f"format_{FORMAT_VERSION}" and path.stem != "patched_family":
+    # Nor would the later formats, which the first one's migrations pass through.
+    if path.parent.name == "format_1" and path.stem != "patched_family":
         assert fit(clone(model), 60).classes_.tolist() == ["a", "b", "c"]
 
 
@@ -135,6 +136,19 @@ def test_an_old_min_max_fit_has_a_summary_of_what_it_knows(version):
     assert (fair.shrinkage, fair.baseline) == (0, "fit")
 
 
+def test_old_brier_scores_of_two_classes_are_halved_once():
+    fair = skcal.MultiDistributionCalibratorCV(
+        skcal.VectorScaling(), loss="brier", cv=2
+    )
+    fair.fit(RISK, Y, sensitive_features=np.arange(120) % 2)
+    old = pickle.loads(pickle.dumps(fair))
+    old.group_losses_, old._format_version = 2 * fair.group_losses_, 3
+    old.cv_results_["mean_loss"] *= 2
+    new = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(old))))
+    np.testing.assert_array_equal(new.group_losses_, fair.group_losses_)
+    np.testing.assert_array_equal(*(m.cv_results_["mean_loss"] for m in (new, fair)))
+
+
 def test_a_newer_format_is_refused():
     model = fit(skcal.TemperatureScaling())
     model._format_version += 1
@@ -162,10 +176,13 @@ def test_results_saved_by_a_release_open_whole(path):
         assert result.to_html().count("<img") >= 2
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_saved_scorers_still_score(version):
     saved = (FOLDER / f"format_{version}" / "results" / "scorers.pkl").read_bytes()
     X = np.column_stack([np.arange(120) % 2, RISK])
     model = LogisticRegression().fit(X, Y)
-    for old, new in zip(pickle.loads(saved), results()["scorers"](), strict=True):
+    fresh = results()["scorers"]()
+    if version < 4:
+        fresh[0] = model_selection.utility_calibration_scorer("combined")
+    for old, new in zip(pickle.loads(saved), fresh, strict=True):
         assert old(model, X, Y) == new(model, X, Y)

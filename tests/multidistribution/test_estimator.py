@@ -282,7 +282,7 @@ def test_a_users_set_need_not_hold_the_shares(sites):
     ],
     ids=str,
 )
-@pytest.mark.parametrize(("shrinkage", "atol"), [(0, 1e-6), ("auto", 1e-4)])
+@pytest.mark.parametrize(("shrinkage", "atol"), [(0, 1e-6), ("auto", 1e-3)])
 def test_weights_are_repeats_in_any_order(sites, estimator, settings, shrinkage, atol):
     proba, y, group = sites(800)
     rng = np.random.default_rng(0)

@@ -26,7 +26,7 @@ SETS = [
 # Positive rates, settings, weight of the second group, prediction, value.
 WORKED = [
     ((0.2, 0.7), {}, 0.6, 0.5, 0.69315),
-    ((0.2, 0.7), {"loss": "brier"}, 0.6, 0.5, 0.5),
+    ((0.2, 0.7), {"loss": "brier"}, 0.6, 0.5, 0.25),
     ((0.1, 0.3), {}, 1, 0.3, 0.61086),
     ((0.1, 0.3), {"ambiguity": CVaR(0.2)}, 0.625, 0.225, 0.53316),
     ((0.1, 0.3), {"ambiguity": TotalVariationBall(0.1)}, 0.6, 0.22, 0.52691),

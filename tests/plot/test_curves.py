@@ -67,12 +67,12 @@ def test_rare_events_fill_the_axes():
 @pytest.mark.parametrize(
     "display", [ReliabilityDisplay, plot.CumulativeResidualDisplay]
 )
-def test_the_default_warns_of_errors_that_cancel(display):
-    risk = RNG.uniform(0.2, 0.8, 4000)
-    y = RNG.random(4000) < risk + 0.2
-    with pytest.warns(UserWarning, match="utility='class_wise'"):
-        display.from_predictions(y, risk)
-    display.from_predictions(y, risk, utility=TopClass())
+def test_models_on_one_axes_show_one_quantity(display):
+    tilted = [PROBA**0.5 * np.roll([4, 1, 1], at) for at in (0, 2)]
+    first, second = (each / each.sum(axis=1, keepdims=True) for each in tilted)
+    assert "class 2" in display.from_predictions(Y, second).ax_.get_xlabel()
+    ax = display.from_predictions(Y, first).ax_
+    assert "class 0" in display.from_predictions(Y, second, ax=ax).ax_.get_xlabel()
 
 
 def test_decision_curves_share_their_references():

@@ -139,6 +139,26 @@ def others():
                 model.transform(proba[:20])[:, 1], model.summary_.to_numpy().ravel()
             ],
         ),
+        "decisions": (
+            lambda: skcal.DecisionClassifier(
+                None,
+                skcal.VectorScaling(),
+                costs=utilities.Decision(
+                    pd.DataFrame({"pass": [0, 1], "check": [1, 1]}),
+                    per_unit={"age": [[0, 0], [1, 0]]},
+                ),
+                max_error=0.8,
+            ).fit(proba, y, features=features(y)),
+            lambda model: np.r_[
+                model.predict(proba, features=features(y)) == "pass",
+                model.needs_review(proba, features=features(y)),
+                model.risk_coverage_.to_numpy(float).ravel(),
+            ],
+        ),
+        "intervals": (
+            lambda: build("IntervalCalibration").fit(proba, y),
+            lambda model: np.array(model.predict_interval(proba[:20])),
+        ),
         "multilabel": (
             lambda: skcal.MultilabelCalibration().fit(proba**2, labels),
             lambda model: model.predict_proba(proba[:20]),

@@ -14,7 +14,7 @@ from ..._estimator import Block, fit_nested, mapped_sample, progress
 from ..._inputs import Sample, check_integer, check_number, check_option, warn
 from ...utilities import TopClass
 from ...utilities._base import Member
-from ...utilities._families import bind, check_utility
+from ...utilities._families import bind, feature_columns
 from ...utilities._intervals import RESOLUTION, Interval
 from ...utilities._search import Finding, likely_offenders, recheck, worst_members
 from ...utilities._standard_error import standard_error
@@ -80,7 +80,7 @@ class UtilityPatching(BaseCalibrator):
 
     Parameters
     ----------
-    utility : str or utility, default="combined"
+    utility : str or utility, default=None
         The utility or family to calibrate; see [`skcal.utilities`][skcal.utilities].
         For costs that vary by row, pass ``features`` to ``fit`` and when predicting.
     init : calibration map, "passthrough" or None, default=None
@@ -143,7 +143,7 @@ class UtilityPatching(BaseCalibrator):
     def __init__(
         self,
         *,
-        utility: Any = "combined",
+        utility: Any = None,
         init: Any = None,
         update: str = "entropic",
         learning_rate: float | None = None,
@@ -172,9 +172,7 @@ class UtilityPatching(BaseCalibrator):
         return [] if self.init is None else [check_map("init", self.init)]
 
     def _uses_features(self) -> bool:
-        columns = (
-            self._feature_columns or check_utility(self.utility)._feature_columns()
-        )
+        columns = self._feature_columns or feature_columns(self.utility)
         return bool(columns) or super()._uses_features()
 
     def _fit(self, sample: Sample) -> None:
@@ -185,7 +183,7 @@ class UtilityPatching(BaseCalibrator):
         if self.tol is not None:
             check_number("tol", self.tol, at_least=0)
         families = bind(self.utility, sample.classes)
-        self._feature_columns = check_utility(self.utility)._feature_columns()
+        self._feature_columns = feature_columns(self.utility)
         few = sum(family.size for family in families) <= SMALL_FAMILY
         proba, unchanged = self._fit_start(sample)
 

@@ -10,7 +10,7 @@ from ..._estimator import check_predictions
 from ..._inputs import Sample, check_integer, check_seed, readable
 from ..._noise import Observations, warn_of_few_clusters
 from ...utilities import ClassWise
-from ...utilities._families import bind
+from ...utilities._families import families_of
 from ...utilities._search import members, worst_members
 from ._draws import p_value
 from ._null_errors import null_errors
@@ -43,6 +43,9 @@ class _Cases(NamedTuple):
         return cls(quantity, *map(float, numbers))
 
     def words(self, is_cost: bool) -> str:
+        quantity = self.quantity
+        if is_cost and min(self.predicted, self.realized) > 0:
+            is_cost, quantity = False, quantity.replace("cost", "profit", 1)
         sign, verb = (-1, "incur") if is_cost else (1, "get")
         values = sign * np.array([*(self.low, self.high)[::sign], *self[-2:]])
         if is_cost:
@@ -54,7 +57,7 @@ class _Cases(NamedTuple):
             f"{100 * self.share:.2g}" if self.share < 0.01 else round(100 * self.share)
         )
         return (
-            f"the {share}% of cases where you expect a {self.quantity} of {where}, "
+            f"the {share}% of cases where you expect a {quantity} of {where}, "
             f"you predict {predicted} and {verb} {realized}"
         )
 
@@ -80,7 +83,7 @@ class UtilityAudit:
 
     The numbers are utilities, so under a cost matrix they are negated costs. The
     sentence speaks of costs. If a family's worst member is an accuracy or a probability
-    of two classes, the sentence speaks of the second class.
+    of two classes, the sentence speaks of the positive class.
 
     Attributes
     ----------
@@ -150,12 +153,13 @@ def audit_utility(
     y_proba: Any,
     *,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
     features: Any = None,
     input_type: str = "proba",
-    utility: Any = "combined",
+    utility: Any = None,
     n_resamples: int = 199,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -172,7 +176,7 @@ def audit_utility(
 
     Parameters
     ----------
-    y_true, y_proba, labels, features, input_type, utility
+    y_true, y_proba, labels, pos_label, features, input_type, utility
         As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     sample_weight : array-like of shape (n_samples,), default=None
         How much each row counts. Weights may depend on the label, as after
@@ -222,6 +226,7 @@ def audit_utility(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         groups=groups,
         weight_type=weight_type,
         features=features,
@@ -250,7 +255,7 @@ def audit_sample(
     """Audit a checked sample."""
     check_integer("n_resamples", n_resamples, at_least=1)
     observations = Observations.of(sample)
-    families = bind(utility, sample.classes)
+    families = families_of(utility, sample)
     worst = worst_members(families, sample)[0]
     member, interval = worst.locate(sample)
     realized = member.realize(worst.family.outcomes(sample, sample.y))
@@ -281,11 +286,17 @@ def audit_sample(
 
 def _by_second_class(sample: Sample, rows: Array, split: bool) -> tuple[_Cases, ...]:
     """Restate rows of two classes; a range of confidence is two ranges of risk."""
-    (family,) = bind(ClassWise(sample.classes.item(1)), sample.classes)
+    (family,) = families_of(None, sample)
     risk = next(members(family, sample)).predicted
     is_high = (risk[rows] > 0.5) & split
     return tuple(
-        _Cases.of(family.describe(0), sample, side, risk, sample.y)
+        _Cases.of(
+            family.describe(0),
+            sample,
+            side,
+            risk,
+            sample.classes[sample.y] == sample.pos_label,
+        )
         for side in (rows[~is_high], rows[is_high])
         if len(side)
     )

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from ..._estimator import check_predictions
 from ..._inputs import Sample, check_number, check_seed, readable
 from ..._noise import warn_of_few_clusters, with_unseen
-from ...utilities._families import bind
+from ...utilities._families import families_of
 from ...utilities._search import worst_members
 from ._null_errors import Mistakes, null_errors
 
@@ -65,12 +65,13 @@ def utility_error_bounds(
     y_proba: Any,
     *,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
     features: Any = None,
     input_type: str = "proba",
-    utility: Any = "combined",
+    utility: Any = None,
     confidence: float = 0.95,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -90,9 +91,11 @@ def utility_error_bounds(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, groups, weight_type, features, input_type
+    y_true, y_proba, labels, pos_label, sample_weight
         As in [`audit_utility`][skcal.metrics.audit_utility].
-    utility : str or utility, default="combined"
+    groups, weight_type, features, input_type
+        As in [`audit_utility`][skcal.metrics.audit_utility].
+    utility : str or utility, default=None
         See [`skcal.utilities`][skcal.utilities].
     confidence : float, default=0.95
         The level, at most 0.999. The work grows as ``1 / (1 - confidence)``.
@@ -128,6 +131,7 @@ def utility_error_bounds(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         groups=groups,
         weight_type=weight_type,
         features=features,
@@ -148,7 +152,7 @@ def bounds_of_sample(
 ) -> ErrorBounds:
     """Bound the error of a checked sample."""
     level = check_number("confidence", confidence, above=0, at_most=MAX_CONFIDENCE)
-    families = bind(utility, sample.classes)
+    families = families_of(utility, sample)
     worst = worst_members(families, sample)[0]
     n_draws = max(math.ceil(TAIL_DRAWS / (1 - level) - 1e-6) - 1, 199)
     null = null_errors(
@@ -157,6 +161,9 @@ def bounds_of_sample(
     margin = float(np.quantile(null, level, method="weibull"))
 
     member, _ = worst.locate(sample)
-    step = member.span * Mistakes.of(worst.family, member, sample).share
+    step = (
+        worst.family.surprise(member, sample)
+        * Mistakes.of(worst.family, member, sample).share
+    )
     upper = worst.error + with_unseen(margin, ndtri((1 + level) / 2), step)
     return ErrorBounds(worst.error, max(worst.error - margin, 0.0), float(upper), level)

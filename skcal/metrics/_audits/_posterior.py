@@ -20,7 +20,7 @@ from ..._estimator import check_predictions, run_parallel
 from ..._inputs import Sample, check_integer, check_number, check_same_order, check_seed
 from ..._noise import Observations, warn_of_few_clusters, with_unseen
 from ...utilities._base import Family, Member
-from ...utilities._families import bind
+from ...utilities._families import families_of
 from ...utilities._intervals import residuals
 from ...utilities._search import Finding, members, worst_members
 from ._draws import Multiplied, batches_by_unit, seeded_batches
@@ -118,12 +118,13 @@ def utility_error_posterior(
     y_proba: Any,
     *,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
     features: Any = None,
     input_type: str = "proba",
-    utility: Any = "combined",
+    utility: Any = None,
     n_draws: int = 1000,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -138,7 +139,7 @@ def utility_error_posterior(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, groups, weight_type
+    y_true, y_proba, labels, pos_label, sample_weight, groups, weight_type
         As in [`audit_utility`][skcal.metrics.audit_utility].
     features, input_type, utility, random_state, n_jobs, verbose
         As in [`audit_utility`][skcal.metrics.audit_utility].
@@ -165,12 +166,13 @@ def utility_error_posterior(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         groups=groups,
         weight_type=weight_type,
         features=features,
         input_type=input_type,
     )
-    families, seed = bind(utility, sample.classes), check_seed(random_state)
+    families, seed = families_of(utility, sample), check_seed(random_state)
     warn_of_few_clusters(sample)
     return sample_posterior(families, sample, n_draws, seed, n_jobs, verbose)
 
@@ -181,12 +183,13 @@ def compare_utility_errors(
     *,
     other_proba: Any,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
     features: Any = None,
     input_type: str = "proba",
-    utility: Any = "combined",
+    utility: Any = None,
     n_draws: int = 1000,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -199,7 +202,7 @@ def compare_utility_errors(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, groups, weight_type
+    y_true, y_proba, labels, pos_label, sample_weight, groups, weight_type
         As in [`audit_utility`][skcal.metrics.audit_utility].
     features, input_type, utility, random_state, n_jobs, verbose
         As in [`audit_utility`][skcal.metrics.audit_utility].
@@ -228,6 +231,7 @@ def compare_utility_errors(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         groups=groups,
         weight_type=weight_type,
         features=features,
@@ -235,9 +239,14 @@ def compare_utility_errors(
     )
     check_same_order(y_proba=y_proba, other_proba=other_proba)
     second = check_predictions(
-        y_true, other_proba, first.classes, sample_weight, input_type=input_type
+        y_true,
+        other_proba,
+        first.classes,
+        sample_weight,
+        pos_label=pos_label,
+        input_type=input_type,
     )
-    families, seed = bind(utility, first.classes), check_seed(random_state)
+    families, seed = families_of(utility, first), check_seed(random_state)
     warn_of_few_clusters(first)
     return ErrorComparison(
         *(

@@ -19,7 +19,7 @@ from ..._noise import (
     weights_follow_labels,
 )
 from ...utilities._base import Family, Member
-from ...utilities._families import bind, own_probabilities
+from ...utilities._families import default_utility, families_of
 from ...utilities._intervals import residuals
 from ...utilities._search import members
 from ._audit import SIGNIFICANCE
@@ -100,6 +100,7 @@ def audit_segments(
     features: Any,
     columns: Any = None,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     weight_type: str = "auto",
     groups: Any = None,
@@ -125,7 +126,7 @@ def audit_segments(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, weight_type, groups, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, weight_type, groups, input_type
         As in [`audit_utility`][skcal.metrics.audit_utility].
     features : DataFrame, array-like or sparse matrix of shape (n_samples, n_columns)
         The columns that segments are made of; the model need not use them. Strings and
@@ -133,8 +134,8 @@ def audit_segments(
     columns : list of str or int, default=None
         The columns of ``features`` to search. None is all.
     utility : str or utility, default=None
-        See [`skcal.utilities`][skcal.utilities]. None is the second class's probability
-        for two classes, each class's for up to ten, and ``"top_class"`` for more.
+        See [`skcal.utilities`][skcal.utilities]. Of the default for several classes,
+        the search affords the top class and, up to ten classes, each one's probability.
     max_depth : int, default=2
         The most conditions in a segment.
     n_resamples, random_state, n_jobs, verbose
@@ -163,6 +164,7 @@ def audit_segments(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         groups=groups,
         features=features,
         weight_type=weight_type,
@@ -224,6 +226,7 @@ def segment_calibration_error(
     features: Any,
     columns: Any = None,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     input_type: str = "proba",
     utility: Any = None,
@@ -238,7 +241,9 @@ def segment_calibration_error(
 
     Parameters
     ----------
-    y_true, y_proba, features, columns, labels, sample_weight, input_type, utility
+    y_true, y_proba, features, columns, labels
+        As in [`audit_segments`][skcal.metrics.audit_segments].
+    pos_label, sample_weight, input_type, utility
         As in [`audit_segments`][skcal.metrics.audit_segments].
     max_depth : int, default=2
         The most conditions in a segment.
@@ -264,6 +269,7 @@ def segment_calibration_error(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         features=features,
         input_type=input_type,
         read_weights=read_for_fit,
@@ -282,9 +288,10 @@ def _pose(
 ) -> tuple[list[Family], Segments]:
     check_integer("max_depth", max_depth, at_least=1)
     if utility is None:
-        few = sample.n_classes <= MAX_CLASSES_ONE_BY_ONE
-        utility = own_probabilities(sample.classes) if few else "top_class"
-    families = bind(utility, sample.classes)
+        utility = default_utility(sample.classes, sample.pos_label, lean=True)
+        if sample.pos_label is None and sample.n_classes > MAX_CLASSES_ONE_BY_ONE:
+            utility = "top_class"
+    families = families_of(utility, sample)
     n_utilities = sum(family.size for family in families)
     return families, find_segments(sample, counts, columns, max_depth, n_utilities)
 

@@ -4,9 +4,8 @@ from ._binned import (
     assign_bins,
     binned_calibration_error,
     binned_error,
-    warn_of_cancelling,
 )
-from ._costs import expected_cost, mean_costs
+from ._costs import Costs, expected_cost, mean_costs
 from ._decomposition import (
     LossDecomposition,
     decompose_sample,
@@ -24,6 +23,7 @@ from ._witness import (
 )
 
 __all__ = [
+    "Costs",
     "DistanceBounds",
     "ErrorDistribution",
     "LossDecomposition",
@@ -40,6 +40,5 @@ __all__ = [
     "splitting_map",
     "utility_calibration_error",
     "utility_error_distribution",
-    "warn_of_cancelling",
     "weighted_calibration_error",
 ]

@@ -11,7 +11,7 @@ from ..._inputs import Sample, check_integer, check_option, warn
 from ..._noise import Observations, quantile_bins, uniform_bins
 from ...utilities import ClassWise, TopClass
 from ...utilities._base import Member
-from ...utilities._families import bind
+from ...utilities._families import families_of
 from ...utilities._intervals import residuals
 from ...utilities._search import members
 
@@ -24,9 +24,10 @@ def binned_calibration_error(
     y_proba: Any,
     *,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     input_type: str = "proba",
-    kind: str = "top_class",
+    kind: str | None = None,
     n_bins: int = 15,
     strategy: str = "uniform",
 ) -> float:
@@ -37,14 +38,15 @@ def binned_calibration_error(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, input_type
         As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
-    kind : {"top_class", "class_wise", "positive"}, default="top_class"
+    kind : {"top_class", "class_wise", "positive"}, default=None
         Which probability is binned. ``"top_class"`` is the largest, against whether its
         class is true, also with two classes. ``"class_wise"`` is the plain mean over
         classes of the one-vs-rest errors, with no threshold on small probabilities.
-        ``"positive"`` is the second column of a binary problem. ``"top_class"`` warns
-        if the errors of different top classes largely cancel.
+        ``"positive"`` is that of ``pos_label``, and the default if there is one, as
+        with two classes. Otherwise the default is ``"top_class"``, which warns if the
+        errors of different top classes largely cancel.
     n_bins : int, default=15
         The number of bins.
     strategy : {"uniform", "quantile"}, default="uniform"
@@ -70,14 +72,23 @@ def binned_calibration_error(
     Examples
     --------
     >>> from skcal.metrics import binned_calibration_error
-    >>> binned_calibration_error([0, 0, 1, 1], [0.25, 0.25, 1, 1], kind="positive")
+    >>> binned_calibration_error([0, 0, 1, 1], [0.25, 0.25, 1, 1])
     0.125
     """
-    check_option("kind", kind, ("top_class", "class_wise", "positive"))
     sample = check_predictions(
-        y_true, y_proba, labels, sample_weight, input_type=input_type
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        pos_label=pos_label,
+        input_type=input_type,
     )
-    if kind == "top_class":
+    if kind is None:
+        kind = "top_class" if sample.pos_label is None else "positive"
+    if (
+        check_option("kind", kind, ("top_class", "class_wise", "positive"))
+        == "top_class"
+    ):
         other = "positive" if sample.n_classes == 2 else "class_wise"
         warn_of_cancelling(sample, f"Pass kind={other!r}.")
     return binned_error(sample, kind, n_bins, strategy)
@@ -87,14 +98,14 @@ def binned_error(
     sample: Sample, kind: str = "top_class", n_bins: int = 15, strategy: str = "uniform"
 ) -> float:
     """Return the binned error of a checked sample."""
-    if kind == "positive" and sample.n_classes != 2:
+    if kind == "positive" and sample.pos_label is None:
         raise ValueError(
-            f"kind='positive' needs two classes; got {sample.n_classes}. Use "
-            "'top_class' or 'class_wise'."
+            f"kind='positive' needs two classes; got {sample.n_classes}. Pass "
+            "pos_label, or use 'top_class' or 'class_wise'."
         )
-    label = sample.classes.item(1) if kind == "positive" else None
+    label = sample.pos_label if kind == "positive" else None
     utility = TopClass() if kind == "top_class" else ClassWise(label)
-    (family,) = bind(utility, sample.classes)
+    (family,) = families_of(utility, sample)
     outcomes, total = family.outcomes(sample, sample.y), 0.0
     for member in members(family, sample):
         bins = assign_bins(member, sample.weight, n_bins, strategy)

@@ -1,6 +1,6 @@
 """Acting on probabilities under a cost matrix."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from ..._arrays import Array
 from ..._estimator import check_predictions, resolve_classes
 from ..._inputs import Sample, check_classes, check_features, check_scores, column_names
 from ..._misreads import check_column_names, check_unlabelled_order, names_its_classes
-from ...utilities import Decision
+from ...utilities._decision import as_decision
 from ...utilities._tables import cheapest_action
 from ...utilities._units import read_units
 
@@ -60,7 +60,7 @@ def best_action(
     ['wait', 'treat']
     """
     scores = check_scores(y_proba, input_type, name="y_proba")
-    features, decision = check_features(features, y_proba), _as_decision(costs)
+    features, decision = check_features(features, y_proba), as_decision(costs)
     given = decision.costs, *decision._rates().values()
     frame = next((each for each in given if isinstance(each, pd.DataFrame)), None)
     classes = np.arange(scores.n_classes)
@@ -94,6 +94,7 @@ def expected_cost(
     *,
     costs: Any,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     features: Any = None,
     input_type: str = "proba",
@@ -102,7 +103,7 @@ def expected_cost(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight
+    y_true, y_proba, labels, pos_label, sample_weight
         As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     costs, features, input_type
         As in [`best_action`][skcal.best_action].
@@ -122,20 +123,35 @@ def expected_cost(
     450.0
     """
     sample = check_predictions(
-        y_true, y_proba, labels, sample_weight, features=features, input_type=input_type
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        pos_label=pos_label,
+        features=features,
+        input_type=input_type,
     )
     return mean_costs(sample, costs)[1]
 
 
+class Costs(NamedTuple):
+    """Each row's predicted and incurred cost, and the size of an unexpected one."""
+
+    predicted: Array
+    incurred: Array
+    surprise: float
+
+    @classmethod
+    def of(cls, sample: Sample, costs: Any) -> "Costs":
+        """Take the best action in each row."""
+        (family,) = as_decision(costs)._bind(sample.classes)
+        (member,) = family.evaluate(sample, np.array([0]))
+        # Subtracting from 0 leaves no negative zero.
+        both = 0 - member.predicted, 0 - member.realize(sample.y)
+        return cls(*both, family.surprise(member, sample))
+
+
 def mean_costs(sample: Sample, costs: Any) -> tuple[float, float]:
     """Return the mean cost that the model predicts, and the mean cost incurred."""
-    (family,) = _as_decision(costs)._bind(sample.classes)
-    (member,) = family.evaluate(sample, np.array([0]))
-    payoffs = [member.predicted, member.realize(sample.y)]
-    # Subtracting from 0 leaves no negative zero.
-    predicted, incurred = 0 - np.average(payoffs, 1, sample.weight)
+    predicted, incurred = np.average(Costs.of(sample, costs)[:2], 1, sample.weight)
     return float(predicted), float(incurred)
-
-
-def _as_decision(costs: Any) -> Decision:
-    return costs if isinstance(costs, Decision) else Decision(costs)

@@ -38,7 +38,7 @@ class LossDecomposition(NamedTuple):
     --------
     >>> from skcal.metrics import loss_decomposition
     >>> loss_decomposition([0, 1] * 500, [0.5] * 1000, loss="brier")
-    LossDecomposition(loss=0.5, calibration=0.0, refinement=0.5)
+    LossDecomposition(loss=0.25, calibration=0.0, refinement=0.25)
     """
 
     loss: float
@@ -51,6 +51,7 @@ def loss_decomposition(
     y_proba: Any,
     *,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
@@ -68,11 +69,13 @@ def loss_decomposition(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, groups, weight_type, features, input_type
+    y_true, y_proba, labels, pos_label, sample_weight
+        As in [`audit_utility`][skcal.metrics.audit_utility].
+    groups, weight_type, features, input_type
         As in [`audit_utility`][skcal.metrics.audit_utility]. No fold splits a group,
         and the map gets ``features`` if it takes them.
     loss : {"log", "brier"}, default="log"
-        The Brier score is summed over classes, also when there are two.
+        The Brier score is summed over classes, and halved if there are two.
     calibrator : calibration map, default=None
         None is spline scaling followed by Dirichlet calibration, or by vector scaling
         above 100 classes.
@@ -98,13 +101,14 @@ def loss_decomposition(
     >>> from skcal.metrics import loss_decomposition
     >>> parts = loss_decomposition([0, 1] * 5000, [0.9] * 10000, loss="brier")
     >>> [round(part, 2) for part in parts]
-    [0.82, 0.32, 0.5]
+    [0.41, 0.16, 0.25]
     """
     sample = check_predictions(
         y_true,
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         groups=groups,
         weight_type=weight_type,
         features=features,

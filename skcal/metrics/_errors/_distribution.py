@@ -74,6 +74,7 @@ def utility_error_distribution(
     y_proba: Any,
     *,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     features: Any = None,
     input_type: str = "proba",
@@ -90,7 +91,7 @@ def utility_error_distribution(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, features, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, features, input_type
         As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     utility : str or utility, default=None
         The family. None is ``RandomLinear()``.
@@ -125,7 +126,13 @@ def utility_error_distribution(
     """
     level = check_number("confidence", confidence, above=0, below=1)
     sample = check_predictions(
-        y_true, y_proba, labels, sample_weight, features=features, input_type=input_type
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        pos_label=pos_label,
+        features=features,
+        input_type=input_type,
     )
     families = bind(RandomLinear() if utility is None else utility, sample.classes)
     return ErrorDistribution(member_errors(families, sample, n_jobs, verbose), level)

@@ -24,7 +24,7 @@ def multilabel_calibration_error(
     labels: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
-    utility: Any = "combined",
+    utility: Any = None,
     input_type: str = "proba",
 ) -> float:
     """Return the largest gap between the predicted and the true number of labels.
@@ -46,10 +46,10 @@ def multilabel_calibration_error(
         Weights.
     groups : array-like of shape (n_samples,), default=None
         Equal for rows that are not independent. They do not change the estimate.
-    utility : str or utility, default="combined"
+    utility : str or utility, default=None
         ``"class_wise"`` is the worst label, ``"top_k"`` the worst k, and ``"combined"``
-        the worse of the two. ``ClassWise(label)``, ``TopK(k)``, ``"top_class"`` and a
-        ``Union`` of these also work. Equal probabilities rank by column order.
+        or None the worse of the two. ``ClassWise(label)``, ``TopK(k)``, ``"top_class"``
+        and a ``Union`` of these also work. Equal probabilities rank by column order.
     input_type : {"proba", "logits"}, default="proba"
         What ``y_proba`` holds.
 
@@ -90,7 +90,7 @@ def multilabel_calibration_error(
         return np.array([proba, rows.y[np.arange(len(rows)), columns]])
 
     def picks() -> Iterator[Array]:
-        for family in bind(utility, classes):
+        for family in bind("combined" if utility is None else utility, classes):
             if isinstance(family, Columns):
                 yield from map(picked, family.columns)
             elif isinstance(family, Top):

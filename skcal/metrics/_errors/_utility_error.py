@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..._estimator import check_predictions
-from ...utilities._families import bind
+from ...utilities._families import families_of
 from ...utilities._search import family_error
 
 
@@ -12,10 +12,11 @@ def utility_calibration_error(
     y_proba: Any,
     *,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     features: Any = None,
     input_type: str = "proba",
-    utility: Any = "combined",
+    utility: Any = None,
 ) -> float:
     """Return the largest gap between predicted and realised utility, exactly.
 
@@ -33,6 +34,10 @@ def utility_calibration_error(
     labels : array-like, default=None
         The label of each column. By default the sorted labels of ``y_true`` if there
         is one per column, or else column indices if the labels are integers from 0.
+    pos_label : class label, default=None
+        The class that is the event. A single column of ``y_proba`` is its probability.
+        By default it is the second of two; tables and plots of one event need it, or
+        ``labels``, if the labels are text.
     sample_weight : array-like of shape (n_samples,), default=None
         How much each row counts.
     features : array-like or DataFrame, default=None
@@ -40,8 +45,9 @@ def utility_calibration_error(
     input_type : {"proba", "logits"}, default="proba"
         What ``y_proba`` holds. Logits are read in blocks, so a memory-mapped file is
         never copied.
-    utility : str or utility, default="combined"
-        See [`skcal.utilities`][skcal.utilities].
+    utility : str or utility, default=None
+        See [`skcal.utilities`][skcal.utilities]. None is the event's probability, or
+        ``"combined"`` if there are more than two classes and no ``pos_label``.
 
     Returns
     -------
@@ -67,6 +73,12 @@ def utility_calibration_error(
     0.2
     """
     sample = check_predictions(
-        y_true, y_proba, labels, sample_weight, features=features, input_type=input_type
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        pos_label=pos_label,
+        features=features,
+        input_type=input_type,
     )
-    return family_error(bind(utility, sample.classes), sample)
+    return family_error(families_of(utility, sample), sample)

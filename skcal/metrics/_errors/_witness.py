@@ -10,15 +10,11 @@ import numpy as np
 from ..._arrays import Array
 from ..._estimator import check_predictions
 from ..._inputs import Sample
-from ...utilities import TopClass
-from ...utilities._families import bind, check_utility
+from ...utilities._families import families_of
 from ...utilities._fixed import call_on_proba
 from ...utilities._intervals import Ordering, residuals
 from ...utilities._search import members
 from ...utilities._tables import finite_table
-from ._binned import warn_of_cancelling
-
-BY_CLASS = "Pass utility='class_wise'."
 
 
 class DistanceBounds(NamedTuple):
@@ -54,10 +50,11 @@ def smooth_calibration_error(
     y_proba: Any,
     *,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     features: Any = None,
     input_type: str = "proba",
-    utility: Any = "top_class",
+    utility: Any = None,
 ) -> float:
     """Return the smooth calibration error of the predicted utility, exactly.
 
@@ -68,11 +65,10 @@ def smooth_calibration_error(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, features, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, features, input_type
         As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
-    utility : str or utility, default="top_class"
-        See [`skcal.utilities`][skcal.utilities]. The default warns if the errors of
-        different top classes largely cancel.
+    utility : str or utility, default=None
+        See [`skcal.utilities`][skcal.utilities].
 
     Returns
     -------
@@ -95,10 +91,14 @@ def smooth_calibration_error(
     0.0051
     """
     sample = check_predictions(
-        y_true, y_proba, labels, sample_weight, features=features, input_type=input_type
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        pos_label=pos_label,
+        features=features,
+        input_type=input_type,
     )
-    if isinstance(check_utility(utility), TopClass):
-        warn_of_cancelling(sample, BY_CLASS)
     return _smooth_error(sample, utility)[0]
 
 
@@ -107,10 +107,11 @@ def calibration_distance_bounds(
     y_proba: Any,
     *,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     features: Any = None,
     input_type: str = "proba",
-    utility: Any = "top_class",
+    utility: Any = None,
 ) -> DistanceBounds:
     """Bound the mean distance from the predicted utility to a calibrated one.
 
@@ -121,7 +122,7 @@ def calibration_distance_bounds(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, features, input_type, utility
+    y_true, y_proba, labels, pos_label, sample_weight, features, input_type, utility
         As in [`smooth_calibration_error`][skcal.metrics.smooth_calibration_error].
 
     Returns
@@ -143,10 +144,14 @@ def calibration_distance_bounds(
     DistanceBounds(lower=0.125, upper=0.5, upper_by_recalibration=1.0)
     """
     sample = check_predictions(
-        y_true, y_proba, labels, sample_weight, features=features, input_type=input_type
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        pos_label=pos_label,
+        features=features,
+        input_type=input_type,
     )
-    if isinstance(check_utility(utility), TopClass):
-        warn_of_cancelling(sample, BY_CLASS)
     error, span = _smooth_error(sample, utility)
     by_recalibration = 4 * math.sqrt(2 * error * span)
     return DistanceBounds(error / 2, min(2 * error, span), min(by_recalibration, span))
@@ -155,7 +160,7 @@ def calibration_distance_bounds(
 def _smooth_error(sample: Sample, utility: Any) -> tuple[float, float]:
     """Return the largest error and the largest span among the members."""
     best, span = 0.0, 0.0
-    for family in bind(utility, sample.classes):
+    for family in families_of(utility, sample):
         outcomes = family.outcomes(sample, sample.y)
         for member in members(family, sample):
             span = max(span, member.span)
@@ -204,6 +209,7 @@ def weighted_calibration_error(
     *,
     witness: Any,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     input_type: str = "proba",
 ) -> float:
@@ -211,7 +217,7 @@ def weighted_calibration_error(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, input_type
         As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     witness : callable, list of callables or array-like
         A function from an ``(n, n_classes)`` matrix of probabilities to a matrix of
@@ -238,7 +244,12 @@ def weighted_calibration_error(
     0.25
     """
     sample = check_predictions(
-        y_true, y_proba, labels, sample_weight, input_type=input_type
+        y_true,
+        y_proba,
+        labels,
+        sample_weight,
+        pos_label=pos_label,
+        input_type=input_type,
     )
     # Probabilities are at hand anyway, and a function may expect to see them all.
     blocks = list(sample.scores.blocks()) if input_type == "logits" else [slice(None)]

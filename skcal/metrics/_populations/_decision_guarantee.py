@@ -83,6 +83,7 @@ def decision_guarantee(
     sensitive_features: Any,
     costs: Any,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
@@ -108,7 +109,7 @@ def decision_guarantee(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, groups, weight_type, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, groups, weight_type, input_type
         As in [`audit_utility`][skcal.metrics.audit_utility].
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
@@ -156,6 +157,7 @@ def decision_guarantee(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         sensitive_features=sensitive_features,
         groups=groups,
         weight_type=weight_type,

@@ -9,7 +9,7 @@ from ..._estimator import check_predictions
 from ..._inputs import Sample, check_flag, check_seed
 from ..._noise import warn_of_few_clusters
 from ...losses import get_loss
-from ...utilities._families import bind, pinned
+from ...utilities._families import families_of, pinned
 from ...utilities._search import family_error
 from .._audits import audit_sample
 from ._tabulation import by_population, split_populations
@@ -22,6 +22,7 @@ def worst_group_loss(
     sensitive_features: Any,
     intersect: bool = True,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     input_type: str = "proba",
     loss: str = "log",
@@ -33,14 +34,14 @@ def worst_group_loss(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, input_type
         As in [`utility_calibration_error`][skcal.metrics.utility_calibration_error].
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
     intersect : bool, default=True
         If False, each value of each column is a group instead, and the groups overlap.
     loss : {"log", "brier"}, default="log"
-        The Brier score is summed over classes, also when there are two.
+        The Brier score is summed over classes, and halved if there are two.
 
     Returns
     -------
@@ -55,7 +56,7 @@ def worst_group_loss(
     >>> from skcal.metrics import worst_group_loss
     >>> y, proba, site = [0, 0, 1, 1], [0.25] * 4, ["a", "a", "b", "b"]
     >>> worst_group_loss(y, proba, sensitive_features=site, loss="brier")
-    1.125
+    0.5625
     """
     proper = get_loss(loss)
     sample = check_predictions(
@@ -63,6 +64,7 @@ def worst_group_loss(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         sensitive_features=sensitive_features,
         intersect=intersect,
         input_type=input_type,
@@ -77,12 +79,13 @@ def calibration_disparity(
     sensitive_features: Any,
     intersect: bool = True,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
     features: Any = None,
     input_type: str = "proba",
-    utility: Any = "combined",
+    utility: Any = None,
     subtract_noise: bool = True,
     n_resamples: int = 199,
     random_state: Any = 0,
@@ -95,7 +98,7 @@ def calibration_disparity(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight
+    y_true, y_proba, labels, pos_label, sample_weight
         As in [`audit_utility`][skcal.metrics.audit_utility].
     groups, weight_type, features, input_type, utility
         As in [`audit_utility`][skcal.metrics.audit_utility].
@@ -135,6 +138,7 @@ def calibration_disparity(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         sensitive_features=sensitive_features,
         intersect=intersect,
         groups=groups,
@@ -155,7 +159,7 @@ def calibration_disparity(
 
 
 def _error(utility: Any, sample: Sample) -> dict[str, float]:
-    return {"error": family_error(bind(utility, sample.classes), sample)}
+    return {"error": family_error(families_of(utility, sample), sample)}
 
 
 def _error_above_noise(utility: Any, sample: Sample, **draws: Any) -> dict[str, float]:

@@ -25,7 +25,7 @@ from ..._inputs import (
 from ..._noise import Observations, as_evidence, warn_of_few_clusters, with_unseen
 from ...losses import get_loss
 from ...multidistribution._estimator import MinMaxEstimator, held_min_max
-from ...utilities._families import bind, pinned
+from ...utilities._families import families_of, pinned
 from .._audits import Mistakes, audit_sample, sample_posterior
 from .._errors import decompose_sample, splitting_map
 from ._tabulation import by_population, split_populations
@@ -38,13 +38,14 @@ def group_report(
     sensitive_features: Any,
     intersect: bool = True,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
     features: Any = None,
     input_type: str = "proba",
     loss: str = "log",
-    utility: Any = "combined",
+    utility: Any = None,
     model: Any = None,
     calibrator: Any = None,
     confidence: float = 0.95,
@@ -57,7 +58,7 @@ def group_report(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight
+    y_true, y_proba, labels, pos_label, sample_weight
         As in [`audit_utility`][skcal.metrics.audit_utility].
     groups, weight_type, features, input_type, utility
         As in [`audit_utility`][skcal.metrics.audit_utility]. Use rows that the model
@@ -67,7 +68,7 @@ def group_report(
     intersect : bool, default=True
         If False, each value of each column is a group instead, and the groups overlap.
     loss : {"log", "brier"}, default="log"
-        The Brier score is summed over classes, also when there are two.
+        The Brier score is summed over classes, and halved if there are two.
     model : estimator, default=None
         The fitted min-max estimator that made ``y_proba``, or a pipeline,
         ``RecalibratedClassifier`` or search that holds one.
@@ -143,6 +144,7 @@ def group_report(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
         sensitive_features=sensitive_features,
         intersect=intersect,
         groups=groups,
@@ -190,7 +192,7 @@ def _measure(
     parts = decompose_sample(sample, loss, calibrator)
     below, above = _loss_margins(sample, loss, confidence)
     audit = audit_sample(sample, utility, n_resamples=n_resamples, random_state=seed)
-    families = bind(utility, sample.classes)
+    families = families_of(utility, sample)
     posterior = sample_posterior(families, sample, n_resamples, seed, None, False)
     # One row says nothing of its own spread.
     low, high = posterior.interval(confidence) if below < np.inf else (0.0, np.inf)

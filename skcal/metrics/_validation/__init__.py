@@ -7,7 +7,7 @@ from ._curves import (
     reliability,
     residual_curve,
     smooth_reliability,
-    warn_if_top_class_hides,
+    worst_utility,
 )
 from ._events import Event, class_events
 from ._net_benefit import benefit_table, net_benefit
@@ -30,5 +30,5 @@ __all__ = [
     "sample_statistics",
     "smooth_reliability",
     "validation_statistics",
-    "warn_if_top_class_hides",
+    "worst_utility",
 ]

@@ -9,10 +9,10 @@ from ..._arrays import Array
 from ..._inputs import Sample
 from ..._noise import Observations, quantiles
 from ...utilities._base import Family, Member
-from ...utilities._families import bind
+from ...utilities._families import families_of
 from ...utilities._intervals import Ordering, residuals
 from ...utilities._search import worst_members
-from .._errors import assign_bins, warn_of_cancelling
+from .._errors import assign_bins
 from ._events import BinnedEvent, Event
 from ._loess import Loess
 
@@ -125,14 +125,14 @@ def residual_curve(sample: Sample, utility: Any) -> ResidualCurve:
     )
 
 
-def warn_if_top_class_hides(sample: Sample, utility: Any) -> None:
-    """Warn if the utility is the default's name, and that view hides errors."""
-    if isinstance(utility, str) and utility == "top_class":
-        warn_of_cancelling(sample, "Pass utility='class_wise'.")
+def worst_utility(sample: Sample, utility: Any) -> Any:
+    """Return the member of a family that is furthest off."""
+    worst = worst_members(families_of(utility, sample), sample)[0]
+    return worst.family.utility(worst.position)
 
 
 def _worst(sample: Sample, utility: Any) -> tuple[Family, Member]:
-    worst = worst_members(bind(utility, sample.classes), sample)[0]
+    worst = worst_members(families_of(utility, sample), sample)[0]
     (member,) = worst.family.evaluate(sample, np.array([worst.position]))
     return worst.family, member
 

@@ -78,9 +78,8 @@ class Event:
 
 
 def class_events(sample: Sample, label: Any = None) -> Iterator[Event]:
-    """Yield each class, or just ``label``; of two classes, the second."""
-    if label is None and sample.n_classes == 2:
-        label = sample.classes.item(1)
+    """Yield each class, or just ``label``, or else the sample's event."""
+    label = sample.pos_label if label is None else label
     (family,) = bind(ClassWise(label), sample.classes)
     for member in members(family, sample):
         name = sample.classes.item(member.position) if label is None else label
@@ -88,7 +87,7 @@ def class_events(sample: Sample, label: Any = None) -> Iterator[Event]:
 
 
 def by_class(sample: Sample, tabulate: Callable[[Event], pd.DataFrame]) -> pd.DataFrame:
-    """Tabulate the second of two classes, or stack the tables of more."""
+    """Tabulate the sample's event, or stack the tables of all classes."""
     tables = {event.label: tabulate(event) for event in class_events(sample)}
     return (
         pd.concat(tables, names=["class"]) if len(tables) > 1 else tables.popitem()[1]

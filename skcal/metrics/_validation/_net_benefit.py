@@ -21,6 +21,7 @@ def net_benefit(
     *,
     thresholds: Any = None,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
@@ -31,12 +32,12 @@ def net_benefit(
 
     It is ``(true positives - false positives * t / (1 - t)) / n``. Someone who acts at
     ``t`` values a false alarm at ``t / (1 - t)`` of a find, and should use the model
-    only if it beats treating everyone and treating no one. The event is the second of
-    two classes, or each of more against the rest.
+    only if it beats treating everyone and treating no one. The event is
+    ``pos_label``, or else each of several classes against the rest.
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, groups, weight_type, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, groups, weight_type, input_type
         As in [`audit_utility`][skcal.metrics.audit_utility].
     thresholds : float or array-like, default=None
         Up to 1,000 probabilities, each below 1. None is 0.01 to 0.99, scaled down to
@@ -75,6 +76,8 @@ def net_benefit(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
+        of_one_event=True,
         groups=groups,
         weight_type=weight_type,
         input_type=input_type,
@@ -99,7 +102,7 @@ def _check(thresholds: Any) -> Array:
 
 def _default_thresholds(event: Event) -> Array:
     rate = event.rate or event.share @ event.proba
-    is_rare = event.sample.n_classes == 2 and 1e-9 < rate < 0.05
+    is_rare = event.sample.pos_label is not None and 1e-9 < rate < 0.05
     top = float(f"{20 * rate:.0e}") if is_rare else 1.0
     return (top * np.arange(1, 100) / 100).round(14)
 

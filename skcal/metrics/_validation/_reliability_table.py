@@ -18,6 +18,7 @@ def reliability_table(
     *,
     bins: Any = 10,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
@@ -26,13 +27,13 @@ def reliability_table(
 ) -> pd.DataFrame:
     """Set the observed rate beside the predicted one, in each bin or rating grade.
 
-    The event is the second of two classes, or each of more against the rest. Intervals
-    and tests are the exact binomial ones; weights and groups enter through the
-    effective numbers of events and of other rows.
+    The event is ``pos_label``, or else each of several classes against the rest.
+    Intervals and tests are the exact binomial ones; weights and groups enter through
+    the effective numbers of events and of other rows.
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, groups, weight_type, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, groups, weight_type, input_type
         As in [`audit_utility`][skcal.metrics.audit_utility].
     bins : int or array-like, default=10
         A number of bins of equal weight; if there are no more distinct probabilities
@@ -75,6 +76,8 @@ def reliability_table(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
+        of_one_event=True,
         groups=groups,
         weight_type=weight_type,
         input_type=input_type,

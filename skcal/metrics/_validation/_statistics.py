@@ -45,6 +45,7 @@ def validation_statistics(
     y_proba: Any,
     *,
     labels: Any = None,
+    pos_label: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     weight_type: str = "auto",
@@ -53,7 +54,7 @@ def validation_statistics(
 ) -> pd.DataFrame:
     """Return the statistics of a validation study, each with a confidence interval.
 
-    They describe the second of two classes, or each of more against the rest.
+    They describe ``pos_label``, or else each of several classes against the rest.
 
     | Row | Definition | Ideal |
     |---|---|---|
@@ -69,7 +70,7 @@ def validation_statistics(
 
     Parameters
     ----------
-    y_true, y_proba, labels, sample_weight, groups, weight_type, input_type
+    y_true, y_proba, labels, pos_label, sample_weight, groups, weight_type, input_type
         As in [`audit_utility`][skcal.metrics.audit_utility].
     confidence : float, default=0.95
         The level of each interval.
@@ -107,6 +108,8 @@ def validation_statistics(
         y_proba,
         labels,
         sample_weight,
+        pos_label=pos_label,
+        of_one_event=True,
         groups=groups,
         weight_type=weight_type,
         input_type=input_type,

@@ -207,20 +207,20 @@ def test_the_sentence_speaks_of_the_second_class():
         y, np.full(10_000, 0.0002), utility="top_class", n_resamples=9
     )
     assert "accuracy of 0.99980, you predict 0.99980 and get 0.99940" in repr(asked)
-    both_sides = audit_utility([0, 1] * 100, [0.1] * 100 + [0.9] * 100)
+    both_sides = audit_utility(
+        [0, 1] * 100, [0.1] * 100 + [0.9] * 100, utility="combined"
+    )
     assert "predict 0.1 and get 0.5; for the 50% of cases" in repr(both_sides)
 
 
-@pytest.mark.parametrize(
-    "metric", [metrics.binned_calibration_error, metrics.smooth_calibration_error]
-)
-def test_errors_that_cancel_are_pointed_out(metric):
+def test_top_class_errors_that_cancel_are_pointed_out():
     rng = np.random.default_rng(0)
     risk, luck = rng.uniform(0.2, 0.8, 1000), rng.random(1000)
+    metric = metrics.binned_calibration_error
     with pytest.warns(UserWarning, match=r"cancel.*about 0\.[12]"):
-        assert metric(luck < risk + 0.2, risk) < 0.06
+        assert metric(luck < risk + 0.2, risk, kind="top_class") < 0.06
     with warnings.catch_warnings(action="error"):
-        metric(luck < risk, risk)
+        metric(luck < risk, risk, kind="top_class")
         metric(*predictions(1000, 10, sharpness=3))
 
 

@@ -1,0 +1,150 @@
+"""A map that also says how sure each of its probabilities is."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit, stdtrit
+
+from ..._arrays import Array, Scores, Tensor, like_input, to_numpy
+from ..._estimator import Block, fit_nested, mapped_sample
+from ..._inputs import Sample, check_features, check_number
+from .._base import BaseCalibrator, check_map
+from .._stacking import StackedCalibration
+from ._posterior import log_odds_posterior
+
+SUREST = 1e-15
+
+
+class IntervalCalibration(BaseCalibrator):
+    """Predict as another map does, with a confidence interval for each probability.
+
+    The interval is for the rate of a class among the rows with that score. It says how
+    little the calibration rows can tell of that rate, and not what one person's own
+    risk is. It comes from a smooth curve that need not be monotone, and always holds
+    the map's own prediction.
+
+    Parameters
+    ----------
+    calibrator : calibration map, default=None
+        The map that predicts. None is [`StackedCalibration`][skcal.StackedCalibration].
+    input_type, classes, weight_type
+        How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
+
+    Attributes
+    ----------
+    calibrator_ : calibration map
+        The fitted map.
+
+    See Also
+    --------
+    skcal.RecalibratedClassifier : Has ``predict_interval`` around this map.
+
+    Examples
+    --------
+    >>> from skcal import IntervalCalibration
+    >>> fitted = IntervalCalibration().fit([0.9] * 400, [0, 1, 1, 1] * 100)
+    >>> lower, upper = fitted.predict_interval([0.9])
+    >>> lower.round(2), upper.round(2)
+    (array([[0.22, 0.71]]), array([[0.29, 0.78]]))
+    """
+
+    def __init__(
+        self,
+        calibrator: Any = None,
+        *,
+        input_type: str = "proba",
+        classes: Any = None,
+        weight_type: str = "auto",
+    ) -> None:
+        super().__init__(
+            input_type=input_type, classes=classes, weight_type=weight_type
+        )
+        self.calibrator = calibrator
+
+    def predict_interval(
+        self, X: Any, confidence: float = 0.9, *, features: Any = None
+    ) -> tuple[Array, Array]:
+        """Return the ends of an interval for each probability.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_classes) or (n_samples,)
+            Class scores.
+        confidence : float, default=0.9
+            The level of each interval by itself.
+        features : array-like or DataFrame, default=None
+            As in ``fit``.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_samples, n_classes)
+        """
+        level = check_number("confidence", confidence, above=0, below=1)
+        scores = self._read_new_scores(to_numpy(X))
+        proba = self._predict(scores, check_features(features, X))
+        critical = stdtrit(self._freedom, (1 + level) / 2)
+        lower, upper = np.empty((2, *proba.shape))
+        for column, (grid, mean, spread) in enumerate(
+            self._curves, len(self.classes_) == 2
+        ):
+            at = self._logit(scores, proba, column)
+            odds, margin = (
+                np.interp(at, grid, mean),
+                critical * np.interp(at, grid, spread),
+            )
+            lower[:, column], upper[:, column] = (
+                expit(odds - margin),
+                expit(odds + margin),
+            )
+        if len(self.classes_) == 2:
+            lower[:, 0], upper[:, 0] = 1 - upper[:, 1], 1 - lower[:, 1]
+        ends = np.minimum(lower, proba), np.maximum(upper, proba)
+        return like_input(ends[0], X), like_input(ends[1], X)
+
+    def _nested_maps(self) -> list[BaseCalibrator]:
+        return (
+            []
+            if self.calibrator is None
+            else [check_map("calibrator", self.calibrator)]
+        )
+
+    def _fit(self, sample: Sample) -> None:
+        (inner,) = self._nested_maps() or [StackedCalibration()]
+        self.calibrator_ = fit_nested(inner, sample)
+        # Two classes have one score. Otherwise the map says which rows are alike.
+        self._margins = None
+        if sample.n_classes == 2 and not self.calibrator_._uses_features():
+            margin = _margin(sample.scores)
+            finite = margin[np.isfinite(margin)]
+            self._margins = finite.min(initial=0) - 1, finite.max(initial=0) + 1
+        proba = mapped_sample(inner, sample).scores.proba()
+        self._curves = [
+            log_odds_posterior(
+                sample, self._logit(sample.scores, proba, at), sample.y == at
+            )
+            for at in range(sample.n_classes == 2, sample.n_classes)
+        ]
+        self._freedom = np.inf
+        if sample.clusters is not None and sample.is_clustered:
+            shares = np.bincount(sample.clusters, sample.weight) / sample.size
+            self._freedom = max(float(1 / (shares @ shares)) - 1, 1.0)
+
+    def _logit(self, scores: Scores, proba: Array, column: int) -> Array:
+        """Return the score of which a class's rate is a function."""
+        if self._margins is None:
+            return logit(proba[:, column].clip(SUREST, 1 - SUREST))
+        low, high = self._margins
+        return np.nan_to_num(_margin(scores), neginf=low, posinf=high)
+
+    def _warn_of_bounds(self) -> None:
+        self.calibrator_._warn_of_bounds()
+
+    def _block_entries(self) -> int:
+        return self.calibrator_._block_entries()
+
+    def _apply(self, block: Block, features: Any) -> Tensor:
+        return block.output(self.calibrator_, features)
+
+
+def _margin(scores: Scores) -> Array:
+    return -np.subtract(*scores.log_scores().T)

@@ -1,0 +1,84 @@
+"""Intervals for one probability."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.special import expit, softmax
+from sklearn.ensemble import RandomForestClassifier
+
+import skcal
+from skcal import IntervalCalibration, VectorScaling
+from tests.simulate import draw, predictions
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_it_predicts_as_its_map_and_holds_that_prediction(n_classes):
+    y, proba = predictions(300, n_classes)
+    new = np.vstack([proba, np.eye(n_classes)])
+    fitted = IntervalCalibration(skcal.HistogramBinning()).fit(proba, y)
+    own = fitted.predict_proba(new)
+    assert_allclose(own, skcal.HistogramBinning().fit(proba, y).predict_proba(new))
+    nested = [fitted.predict_interval(new, level) for level in (0.99, 0.5)]
+    ordered = [
+        0 * own,
+        nested[0][0],
+        nested[1][0],
+        own,
+        nested[1][1],
+        nested[0][1],
+        0 * own + 1,
+    ]
+    assert (np.diff(ordered, axis=0) >= 0).all()
+    assert_allclose(
+        np.array(fitted.predict_interval(new[:1], 0.5))[:, 0], np.array(nested[1])[:, 0]
+    )
+
+
+def test_one_score_gives_the_binomial_interval():
+    fitted = IntervalCalibration().fit([0.5, 0.5], [0, 1], sample_weight=[700, 300])
+    ends = np.array(fitted.predict_interval([0.5, 0.99]))[..., 1]
+    usual = stats.binomtest(300, 1000).proportion_ci(0.9, "wilson")
+    assert_allclose(ends[:, 0], usual, atol=1e-3)
+    assert np.ptp(ends[:, 1]) > 0.5
+
+
+@pytest.mark.parametrize("design", ["plain", "rare", "clusters", "weights", "classes"])
+def test_coverage(design):
+    rng, holds, widths = np.random.default_rng(0), [], []
+    for _ in range(40):
+        z, given = rng.normal(-3.5 if design == "rare" else 0, 1.5, 500), {}
+        if design == "clusters":
+            given["groups"] = np.arange(500) // 10
+        if design == "weights":
+            given["sample_weight"] = rng.lognormal(z / 2)
+        truth = np.column_stack([1 - (q := expit(z + np.sin(z) / 2)), q])
+        scores = np.column_stack([0 * z, 2 * z])
+        if design == "classes":
+            scores = 3 * rng.normal(size=(500, 3))
+            truth = softmax(scores / 2, axis=1)
+        rows = given.get("groups", slice(None))
+        model = IntervalCalibration(VectorScaling(), input_type="logits")
+        model.fit(scores[rows], draw(truth, rng)[rows], **given)
+        lower, upper = model.predict_interval(scores)
+        holds.append(np.mean((lower <= truth) & (truth <= upper)))
+        widths.append(np.mean(upper - lower))
+    assert np.mean(holds) >= 0.85
+    assert np.mean(widths) < {"clusters": 0.4, "weights": 0.25}.get(design, 0.14)
+
+
+def test_a_wrapper_has_intervals_if_its_map_does():
+    y, X = predictions(300, 3)
+    forest = RandomForestClassifier(5, random_state=0)
+    model = skcal.RecalibratedClassifier(forest, VectorScaling())
+    assert not hasattr(model, "predict_interval")
+    model.set_params(calibrator=IntervalCalibration(VectorScaling())).fit(X, y)
+    lower, upper = model.predict_interval(X, confidence=0.8)
+    assert len(model.estimators_) == 5
+    assert_array_equal(
+        model.predict_proba(X).clip(lower - 1e-12, upper + 1e-12),
+        model.predict_proba(X),
+    )
+    assert 0.05 < np.mean(upper - lower) < 0.2
+    with pytest.raises(ValueError, match="confidence"):
+        model.predict_interval(X, 90)
