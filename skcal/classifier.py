@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._arrays import Array, Tensor, like_input, to_numpy
+from ._arrays import PROBA_FLOOR, Array, Scores, Tensor, like_input, to_numpy
 from ._estimator import (
     PREDICTION_METADATA,
     PredictsByGroup,
@@ -27,6 +27,7 @@ from ._inputs import (
     NewRows,
     OwnWeight,
     Rows,
+    Sample,
     check_new_rows,
     check_option,
     check_population_columns,
@@ -55,17 +56,18 @@ from ._models import (
     uses_features,
     weight_keyword,
 )
-from ._noise import WEIGHT_TYPES
+from ._noise import WEIGHT_TYPES, as_evidence, needs_weight_type, read_for_audit
+from ._softmax import Source
 from .calibrators import (
     MultilabelCalibration,
-    SplineScaling,
     StackedCalibration,
-    TemperatureScaling,
 )
 from .calibrators._multicalibration import blind_to
-from .multidistribution._estimator import held_min_max
 
 __all__ = ["RecalibratedClassifier"]
+
+# What a later correction needs of the source is measured on no more than this.
+SOURCE_ROWS, SOURCE_ENTRIES = 50_000, 2**22
 
 
 def _has_intervals(wrapper: Any) -> bool:
@@ -123,7 +125,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
     classes_ : ndarray of shape (n_classes,)
         The label of each output column.
     source_prior_ : ndarray of shape (n_classes,)
-        The class shares that the map was fitted for, which
+        The class shares of the calibration rows, which
         [`LabelShiftCorrection`][skcal.LabelShiftCorrection] starts from. A class with
         no row counts as half a row.
     response_method_ : str
@@ -145,6 +147,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
     """
 
     _own_features = False
+    _source: tuple[Any, ...] | None = None
 
     def __init__(
         self,
@@ -285,7 +288,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
             self.calibrator_
         )
         if not multilabel:
-            self.source_prior_ = self._source_prior(held_out, entries)
+            self._record_source(held_out, entries)
         mirror_input(self, self._models()[0])
         return rows, held_out
 
@@ -475,28 +478,24 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
     def _uses_features(self) -> bool:
         return self._own_features or uses_features(self.estimator)
 
-    def _source_prior(self, held_out: HeldOutScores, entries: Array) -> Array:
-        """Return the class shares at which the calibrated probabilities are right."""
-        rows, fitted = held_out.rows.take(entries), self.calibrator_
-        labels, weight = rows.y, rows.weight
-        robust = held_min_max(fitted)
-        by_class = robust is not None and robust.over == "classes"
-        if robust is not None and by_class:
-            # Its probabilities are those of the worst-case shares.
-            labels, weight = robust.groups_, robust.group_weights_
-        codes = encode_labels(labels, self.classes_)
-        shares = np.bincount(codes, weight, len(self.classes_)) / weight.sum()
+    def _record_source(self, held_out: HeldOutScores, entries: Array) -> None:
+        """Note what a correction for new class shares must know of these rows."""
+        rows = held_out.rows.take(entries)
+        codes = encode_labels(rows.y, self.classes_)
+        shares = np.bincount(codes, rows.weight, len(self.classes_)) / rows.size
         shares[shares == 0] = 0.5 / max(rows.size, len(rows))
-        free = robust is fitted or type(fitted) in (TemperatureScaling, SplineScaling)
-        if free and not by_class and not uses_features(fitted):
-            # Their mean output need not be the labels' shares, and a correction would
-            # take the difference for a shift.
-            some = slice(None, None, 1 + len(rows) * len(shares) // 10**6)
-            proba = to_numpy(fitted.predict_proba(held_out.scores[entries[some]]))
-            mean = np.average(proba, axis=0, weights=weight[some])
-            if (abs(mean - shares) > 4 * np.sqrt(shares / len(proba))).any():
-                return mean
-        return shares / shares.sum()
+        self.source_prior_ = shares / shares.sum()
+        n_rows = min(len(rows), max(SOURCE_ENTRIES // len(shares), 1), SOURCE_ROWS)
+        some = np.sort(np.random.default_rng(0).permutation(len(rows))[:n_rows])
+        proba = to_numpy(held_out.calibrated(self.calibrator_, entries[some]))
+        sample = Sample.of(
+            rows.take(some), Scores(np.maximum(proba, PROBA_FLOOR)), self.classes_
+        )
+        reading = "sampling" if needs_weight_type(sample) else self.weight_type
+        weight = as_evidence(read_for_audit(sample, reading)).weight
+        self._source = tuple(
+            Source.of(sample.scores.values, sample.y, weight, self.source_prior_)
+        )
 
     def _models(self) -> list[Any]:
         return getattr(self, "estimators_", None) or [self.estimator_]

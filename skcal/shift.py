@@ -12,7 +12,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._arrays import PROBA_FLOOR, Array, to_numpy
 from ._estimator import PredictsByGroup, atomic_fit, resolve_classes
-from ._inputs import check_labels, check_new_rows, check_scores, listed, warn
+from ._inputs import (
+    Sample,
+    as_floats,
+    check_labels,
+    check_new_rows,
+    check_rows,
+    check_scores,
+    listed,
+    warn,
+)
+from ._misreads import names_its_classes
 from ._models import (
     classes_of,
     mirror_input,
@@ -22,14 +32,19 @@ from ._models import (
     unwrap,
     uses_features,
 )
-from ._softmax import estimate_shares
+from ._noise import Observations
+from ._softmax import Source, estimate_shares
 from .calibrators import InterceptScaling
+from .calibrators._stacking import lacks_class_bias
+from .classifier import RecalibratedClassifier
 from .utilities._tables import by_class, finite_table
 
 __all__ = ["LabelShiftCorrection"]
 
 # The shares count as unknown if classes with this much of the mass are in doubt.
 DOUBTFUL_MASS = 0.1
+# The calibration rows that are taken to stand behind shares that come without a count.
+ASSUMED_ROWS, ASSUMED_ROWS_PER_CLASS = 1000, 50
 
 
 class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
@@ -40,10 +55,13 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
     and each class still looks as it did there.
 
     Without ``target_prior``, ``fit`` finds the shares under which the unlabelled rows
-    are most likely. It moves from the source towards them by the fraction
-    ``max(0, 1 - 2 * (C - 1) / G)``, for C classes and the likelihood-ratio statistic G,
-    so a shift that could be noise changes nothing. It warns if the rows cannot identify
-    the shares, and takes up to 5,000 classes.
+    are most likely, for up to 5,000 classes. It moves toward them only as far as the
+    noise of these rows and of the calibration rows cannot explain. Where the rows
+    cannot identify the shares, or contradict label shift, it keeps the source's and
+    warns.
+
+    Around a [`RecalibratedClassifier`][skcal.RecalibratedClassifier] it first adds the
+    bias that makes each class's total right at the source, so any map will do there.
 
     Parameters
     ----------
@@ -61,7 +79,8 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
         What ``X`` holds, if there is no estimator.
     classes : array-like, default=None
         The label of each column, if there is no estimator. By default the sorted labels
-        of a prior that has labels, or of ``y``, or else 0, 1, ...
+        of a prior that has labels, or of ``y``, or else 0, 1, ... A single column is
+        the second class; if a prior's labels are text, it needs ``classes``.
     weight_type : {"auto", "counts", "sampling"}, default="auto"
         What the weights are; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
@@ -115,6 +134,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
         y: Any = None,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         sensitive_features: Any = None,
         features: Any = None,
     ) -> Self:
@@ -128,6 +148,8 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
             Not learnt from. It only names columns of scores that nothing else names.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights, read as ``weight_type`` says.
+        groups : array-like of shape (n_samples,), default=None
+            Equal for rows that are not independent, which are then weaker evidence.
         sensitive_features, features : array-like or DataFrame, default=None
             For an estimator that needs them to predict.
 
@@ -139,7 +161,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
         scores = self._scores(X, sensitive_features, features)
         checked = check_scores(scores, self.input_type)
         self.classes_ = self._classes(scores, checked.n_classes, y)
-        self.source_prior_ = self._source_prior()
+        self.source_prior_, source = self._source()
         self.calibrator_ = InterceptScaling(
             input_type=self.input_type,
             classes=self.classes_,
@@ -148,19 +170,19 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
         unlabelled = self.classes_[np.zeros(len(checked), dtype=int)]
         sample = self.calibrator_._read_sample(scores, unlabelled, sample_weight)
         if self.target_prior is not None:
-            self.target_prior_ = _check_prior(
-                "target_prior", self.target_prior, self.classes_
+            target = _check_prior("target_prior", self.target_prior, self.classes_)
+            self.target_prior_, step = (
+                target,
+                float(not np.allclose(target, self.source_prior_)),
             )
         else:
-            self.target_prior_, doubtful = estimate_shares(sample, self.source_prior_)
-            if self.target_prior_ @ doubtful > DOUBTFUL_MASS:
-                warn(
-                    "These rows cannot identify the shares of the classes "
-                    f"{listed(self.classes_[doubtful])}: they are too few, or "
-                    "the model hardly tells those classes apart. Add rows, pass "
-                    "target_prior, or fit InterceptScaling to some labels.",
-                )
+            clusters = (
+                check_rows(X, unlabelled, groups=groups).take(sample.positions).clusters
+            )
+            self.target_prior_, step = self._estimate(sample, clusters, source)
         bias = np.log(np.maximum(self.target_prior_, PROBA_FLOOR) / self.source_prior_)
+        if source.bias is not None:
+            bias += max(step, source.clear_part()) * source.bias
         self.calibrator_.intercept_, self.calibrator_.smoothing_ = (
             bias - bias.mean(),
             0.0,
@@ -217,26 +239,88 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
             if isinstance(prior, dict | pd.Series) and len(prior) == n_classes:
                 named = check_labels(list(prior.keys()), "A prior's labels")
                 labels = labels if named.tolist() == list(range(n_classes)) else named
-        return resolve_classes(labels, n_classes, self.classes, scores=scores, y=y)
+        classes = resolve_classes(labels, n_classes, self.classes, scores=scores, y=y)
+        is_open = (
+            self.classes is None and not named_by_y and classes.dtype.kind in "OSUT"
+        )
+        if (
+            is_open
+            and (*np.shape(scores), 1)[1] == 1
+            and not names_its_classes(scores, classes)
+        ):
+            raise ValueError(
+                f"X is one column, and nothing says which of {listed(classes)} it is "
+                "about. Pass classes= with that class second."
+            )
+        return classes
 
-    def _source_prior(self) -> Array:
-        given = self.source_prior
-        if given is None and self.estimator is not None:
-            given = _recorded_prior(unwrap(self.estimator).model)
-        if given is None:
+    def _estimate(
+        self, sample: Sample, clusters: Array | None, source: Source
+    ) -> tuple[Array, float]:
+        """Return the target shares, and how far toward the likeliest ones they lie."""
+        if self.estimator is not None and lacks_class_bias(
+            last := unwrap(self.estimator).model
+        ):
+            raise ValueError(
+                f"{type(last).__name__} fits no bias per class, so its totals need "
+                "not match "
+                "source_prior, and the difference would pass for a shift. Fit it "
+                "inside "
+                "RecalibratedClassifier, use VectorScaling, or pass target_prior."
+            )
+        proba, prior = sample.scores.proba(), self.source_prior_
+        rows = Observations(
+            sample.weight, np.minimum(sample.unit_weight, sample.weight), clusters
+        )
+        commonest = np.argsort(-prior, kind="stable")[:4]
+        effect = max(rows.design_effect(proba[:, column]) for column in commonest)
+        found = estimate_shares(proba, sample.weight / effect, prior, source)
+        target = prior + found.step * (found.shares - prior)
+        if max(target @ found.doubtful, prior @ found.doubtful) > DOUBTFUL_MASS:
+            problem = (
+                "cannot identify the shares of the classes "
+                f"{listed(self.classes_[found.doubtful])}: they are too few, or the "
+                "model "
+                "hardly tells those classes apart"
+            )
+        elif found.step and found.is_contradicted:
+            problem = "fit no mixture of the classes as they were, so more has changed"
+        else:
+            return target, found.step
+        warn(
+            f"These rows {problem}. The source shares are kept. Pass target_prior, or "
+            "fit InterceptScaling to some labels."
+        )
+        return prior, 0.0
+
+    def _source(self) -> tuple[Array, Source]:
+        """Return the source shares, and what else is known of the calibration rows."""
+        model = None if self.estimator is None else unwrap(self.estimator).model
+        recorded, given = _recorded_prior(model), self.source_prior
+        if given is None and recorded is None:
             raise ValueError(
                 "Pass source_prior, the class shares of the rows that the model was "
                 "calibrated on. Only a RecalibratedClassifier records them, and one "
                 "saved by an earlier release did not."
             )
-        prior = _check_prior("source_prior", given, self.classes_)
+        prior = _check_prior(
+            "source_prior", recorded if given is None else given, self.classes_
+        )
         if not prior.all():
             raise ValueError(
                 "source_prior gives no share to "
                 f"{listed(self.classes_[prior == 0])}, so their probabilities "
                 "cannot be rescaled. Give every class a positive share."
             )
-        return prior
+        if isinstance(model, RecalibratedClassifier) and model._source is not None:
+            source = Source(*model._source)
+            if np.allclose(prior, model.source_prior_, atol=0.02):
+                return prior, source
+            return prior, Source(source.size)
+        total = 0 if given is None else pd.Series(given).astype(float).sum()
+        # Percentages and small ratios are whole numbers too.
+        assumed = max(ASSUMED_ROWS, ASSUMED_ROWS_PER_CLASS * len(prior))
+        return prior, Source(float(total) if total > 101 else assumed)
 
     def _reads_scores(self) -> bool:
         return self.estimator is None or reads_scores(self.estimator)
@@ -254,9 +338,12 @@ def _recorded_prior(model: Any) -> Array | None:
     """Return the shares at which a model's probabilities are right, if it knows."""
     if isinstance(model, LabelShiftCorrection):
         return model.target_prior_
-    last = getattr(model, "calibrator_", None)
+    last, has_bias = (
+        getattr(model, "calibrator_", None),
+        getattr(model, "_source", None),
+    )
     # These two were not fitted to the labels that the wrapper counted.
-    if isinstance(last, FrozenEstimator | LabelShiftCorrection):
+    if isinstance(last, FrozenEstimator | LabelShiftCorrection) and not has_bias:
         return getattr(last, "target_prior_", None)
     return getattr(model, "source_prior_", None)
 
@@ -266,6 +353,7 @@ def _check_prior(name: str, prior: Any, classes: Array) -> Array:
     if isinstance(prior, Real) and len(classes) == 2:
         prior = [1 - prior, prior]
     labelled = pd.Series(prior) if isinstance(prior, dict) else prior
+    as_floats(labelled, name)
     shares = finite_table(name, by_class(name, labelled, classes))
     if shares.shape != classes.shape:
         raise ValueError(

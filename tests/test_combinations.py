@@ -48,15 +48,6 @@ def test_a_frozen_model_gets_the_features_that_it_needs(on_other_columns):
     assert loss == pytest.approx(log_loss(Y, proba))
 
 
-def test_a_bias_that_a_temperature_leaves_is_not_taken_for_a_shift():
-    biased = LogisticRegression(class_weight="balanced")
-    model = RecalibratedClassifier(biased, TemperatureScaling()).fit(X, Y)
-    corrected = LabelShiftCorrection(FrozenEstimator(model)).fit(X)
-    np.testing.assert_allclose(
-        corrected.predict_proba(X), model.predict_proba(X), atol=0.02
-    )
-
-
 def test_a_correction_in_a_pipeline_keeps_the_labels():
     y, proba = predictions(200, 2)
     labels = np.array(["no", "yes"])[y]

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -59,8 +60,8 @@ def test_the_estimate_is_the_shrunken_fixed_point_of_em():
     shares = SOURCE
     for _ in range(200):
         shares = posterior(X, shares).mean(axis=0)
-    statistic = 2 * np.log(PROBA @ (shares / SOURCE)).sum()
-    expected = shares + 4 / statistic * (SOURCE - shares)
+    statistic = 2 * np.log(PROBA @ (shares / SOURCE)).sum() / (1 + len(X) / 1000)
+    expected = shares + (-2 * np.log(0.02) / statistic) ** 2 * (SOURCE - shares)
     np.testing.assert_allclose(corrected().target_prior_, expected, atol=1e-5)
     np.testing.assert_allclose(expected, TARGET, atol=0.04)
 
@@ -112,7 +113,9 @@ def test_the_recorded_prior_is_the_one_that_the_map_was_fitted_for():
     np.testing.assert_allclose(weighted.source_prior_, [0.5, 0.5])
     robust = skcal.MultiDistributionCalibrator(VectorScaling(), over="classes")
     robust = RecalibratedClassifier(frozen, robust).fit(X, y)
-    np.testing.assert_allclose(robust.source_prior_, robust.calibrator_.group_weights_)
+    corrected = LabelShiftCorrection(FrozenEstimator(robust)).fit(X)
+    assert robust.predict_proba(X)[:, 1].mean() > y.mean() + 0.04
+    assert corrected.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.005)
 
 
 def test_a_model_saved_without_a_prior_asks_for_one(model):
@@ -158,3 +161,81 @@ def test_rows_of_one_class_are_identified():
 def test_bad_arguments_name_their_cause(parameters, message):
     with pytest.raises(ValueError, match=message):
         corrected(**parameters)
+
+
+BLIND = [
+    skcal.TemperatureScaling(),
+    skcal.StackedCalibration(monotone=True, cv=2),
+    skcal.ChainedCalibration([skcal.SplineScaling(), skcal.TemperatureScaling()]),
+    skcal.IntervalCalibration(skcal.TemperatureScaling()),
+]
+
+
+@pytest.mark.parametrize("calibrator", BLIND, ids=lambda each: type(each).__name__)
+def test_a_map_without_a_bias_is_corrected_as_well_as_any(calibrator):
+    rows = population(SOURCE, 3000, seed=5)
+    biased = FrozenEstimator(LogisticRegression(class_weight="balanced").fit(*rows))
+    model = FrozenEstimator(RecalibratedClassifier(biased, calibrator).fit(*rows))
+    for shares in SOURCE, TARGET:
+        X, y = population(shares, 3000, seed=6)
+        fitted = LabelShiftCorrection(model).fit(X)
+        np.testing.assert_allclose(fitted.target_prior_, shares, atol=0.06)
+        best = log_loss(y, posterior(X, shares))
+        assert log_loss(y, fitted.predict_proba(X)) < 1.02 * best
+
+
+def test_a_bare_map_without_a_bias_is_refused():
+    bare = FrozenEstimator(skcal.TemperatureScaling().fit(PROBA, Y))
+    with pytest.raises(ValueError, match="no bias per class"):
+        LabelShiftCorrection(bare, source_prior=SOURCE).fit(PROBA)
+
+
+def test_the_calibration_rows_noise_is_no_shift():
+    frozen, ratios = (
+        FrozenEstimator(LogisticRegression().fit(*population(SOURCE, 5000))),
+        [],
+    )
+    X, y = population(SOURCE, 20_000, seed=99)
+    for seed in range(1, 13):
+        model = RecalibratedClassifier(frozen, VectorScaling())
+        model.fit(*population(SOURCE, 1000, seed=seed))
+        fitted = LabelShiftCorrection(FrozenEstimator(model)).fit(X)
+        ratios.append(
+            log_loss(y, fitted.predict_proba(X)) / log_loss(y, model.predict_proba(X))
+        )
+    assert np.mean(ratios) < 1.003
+
+
+def test_visits_of_one_patient_are_no_shift():
+    moves, patient = [], np.arange(4000) // 40
+    for seed in range(20):
+        proba = posterior(population(SOURCE, 100, seed=seed)[0], SOURCE)[patient]
+        fit = LabelShiftCorrection(source_prior=1e5 * SOURCE).fit
+        with warnings.catch_warnings(action="ignore"):
+            shares = [fit(proba, groups=each).target_prior_ for each in (None, patient)]
+        moves.append(abs(shares - SOURCE).max(axis=1))
+    alone, grouped = np.mean(moves, axis=0)
+    assert grouped < 0.015 < 0.04 < alone
+
+
+def test_rows_that_contradict_label_shift_keep_the_source(model):
+    with pytest.warns(UserWarning, match="fit no mixture"):
+        blurred = LabelShiftCorrection(FrozenEstimator(model)).fit(X / 3 + [0.3, 0, 0])
+    np.testing.assert_array_equal(blurred.target_prior_, blurred.source_prior_)
+    beyond = 1 / (1 + np.exp(-np.random.default_rng(0).normal(1.5, 1, 5000)))
+    with pytest.warns(UserWarning, match="fit no mixture"):
+        assert (
+            LabelShiftCorrection(source_prior=0.5).fit(beyond).target_prior_[1] == 0.5
+        )
+
+
+def test_one_column_must_say_which_class_it_is():
+    shift = LabelShiftCorrection(
+        source_prior={"fraud": 0.5, "ok": 0.5}, target_prior={"fraud": 0.1, "ok": 0.9}
+    )
+    with pytest.raises(ValueError, match="Pass classes="):
+        shift.fit([0.5])
+    shift.set_params(classes=["ok", "fraud"])
+    np.testing.assert_allclose(shift.fit_transform([0.5]), [[0.9, 0.1]])
+    with pytest.raises(ValueError, match="percentages as text"):
+        shift.set_params(target_prior={"fraud": "10%", "ok": "90%"}).fit([0.5])

@@ -24,6 +24,8 @@ from skcal import MultiDistributionCalibrator, TemperatureScaling, metrics
 from skcal._estimator import check_predictions
 from skcal.metrics._validation import reliability, smooth_reliability
 from skcal.model_selection import compare_calibrators
+from skcal.report import validate
+from skcal.report._differences import differences, money
 from skcal.utilities import ClassWise, Decision
 
 
@@ -145,7 +147,7 @@ def break_even(trial: Trial) -> np.ndarray:
 @check(is_test=True)
 def audit(trial: Trial) -> dict[str, bool]:
     """Alarm on a calibrated model."""
-    utilities = {"combined": "combined", "costs": Decision(break_even(trial))}
+    utilities = {"default": None, "costs": Decision(break_even(trial))}
     given = trial.given | {"n_resamples": 99, "random_state": trial.seed}
     return {
         name: metrics.audit_utility(trial.y, trial.proba, utility=u, **given).p_value
@@ -305,6 +307,56 @@ def comparison(trial: Trial) -> bool:
         **given,
     )
     return found.recommended != "uncalibrated"
+
+
+@check(is_test=True)
+def verdicts(trial: Trial) -> bool:
+    """Accuse a calibrated model anywhere in a report with groups and segments."""
+    rng = np.random.default_rng([trial.seed, 1])
+    columns = {}
+    if not trial.outcome.grade:
+        own, site = rng.random((len(trial.y), 3)), trial.given.get("groups")
+        own[:, 0] = own[:, 0] if site is None else rng.random(site.max() + 1)[site]
+        columns = {"features": own, "sensitive_features": own[:, 0] // 0.25}
+    report = validate(
+        trial.y, trial.proba, random_state=trial.seed, **columns | trial.given
+    )
+    return report.verdicts["fails"].any()
+
+
+def challenger(proba: np.ndarray) -> np.ndarray:
+    """Return another model, which ranks the rows a little differently."""
+    odds = np.log(proba / (1 - proba))
+    return expit(odds + 0.9 * np.sin(3 * odds) - 0.3)
+
+
+@cache
+def true_differences(outcome: Outcome, shift: float) -> pd.Series:
+    """Return the challenger's statistics less the model's, and the model's cost."""
+    trial = draw(outcome, shift, 0)
+    costs, figures = break_even(trial), []
+    for model in lambda proba: proba, challenger:
+
+        def measure(y: Any, proba: Any, model: Any = model, **given: Any) -> pd.Series:
+            table = metrics.validation_statistics(y, model(proba), **given)["estimate"]
+            table["cost"] = metrics.expected_cost(y, model(proba), costs=costs, **given)
+            return table
+
+        figures.append(trial.truth(measure))
+    return pd.concat(
+        [figures[1] - figures[0], pd.Series({"money": figures[0]["cost"]})]
+    )
+
+
+@check()
+def paired(trial: Trial) -> dict[str, bool]:
+    """Miss a difference between two models, or a cost per row."""
+    both = {"old": trial.proba, "new": challenger(trial.proba)}
+    given, decision = trial.given, Decision(break_even(trial))
+    samples = {k: check_predictions(trial.y, v, **given) for k, v in both.items()}
+    table = differences(samples, decision, 0.95).loc["new"]
+    table.loc["money"] = money(samples, decision, 0.95)[0].loc["old"]
+    return misses(true_differences(trial.outcome, trial.shift), table).to_dict()
 
 
 def run(name: str, outcome: str, models: list[str], n_trials: int) -> list[tuple]:

@@ -13,9 +13,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.frozen import FrozenEstimator
 from tasks import Task, load_outputs
 
-from skcal import LabelShiftCorrection, StackedCalibration, TemperatureScaling
+from skcal import (
+    DecisionClassifier,
+    LabelShiftCorrection,
+    StackedCalibration,
+    TemperatureScaling,
+)
 
 CONCENTRATIONS = (10, 1, 0.1)
 
@@ -38,6 +44,22 @@ def log_loss(y: np.ndarray, proba: np.ndarray) -> float:
     return -np.log(proba[np.arange(len(y)), y].clip(np.finfo(float).eps)).mean()
 
 
+def few_labels(task: Task) -> dict:
+    """Correct a wrapper that has 1,000 calibration rows, where nothing has shifted."""
+    train, test = task.split(seed=2, size=1000)
+    model = DecisionClassifier(None, classes=range(task.proba.shape[1]))
+    model.fit(task.proba[train], task.y[train])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fitted = LabelShiftCorrection(FrozenEstimator(model)).fit(task.proba[test])
+    before, after = (
+        log_loss(task.y[test], m.predict_proba(task.proba[test]))
+        for m in (model, fitted)
+    )
+    row = {"shift": "no shift, 1,000 labels", "task": task.name, "warned": bool(caught)}
+    return row | {"true shares": before, "skcal": after}
+
+
 def losses(task: Task, n_rows: int, n_draws: int) -> Iterator[dict]:
     train, test = task.split(seed=1)
     stack, biased = (
@@ -52,12 +74,13 @@ def losses(task: Task, n_rows: int, n_draws: int) -> Iterator[dict]:
         chance = (shares / np.bincount(y))[y]
         rows = generator.choice(len(y), n_rows, p=chance / chance.sum())
         draws.append((f"Dirichlet {concentration:g}", shares, rows))
+    yield few_labels(task)
     for shift, shares, rows in draws:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            corrected = LabelShiftCorrection(source_prior=source).fit_transform(
-                stack[rows]
-            )
+            corrected = LabelShiftCorrection(
+                source_prior=np.bincount(task.y[train])
+            ).fit_transform(stack[rows])
         outputs = {
             "true shares": reweighted(stack[rows], shares / source),
             "skcal": corrected,

@@ -1,6 +1,7 @@
 """Everything that files saved by earlier releases need, and nothing else does."""
 
 import sys
+from copy import deepcopy
 from importlib import import_module
 from typing import Any
 
@@ -29,6 +30,7 @@ RENAMED_CLASSES = {
 }
 # What a fitted estimator of an older format lacks, with the values that describe it.
 ADDED_ATTRIBUTES: dict[str, dict[str, Any]] = {
+    "CalibrationMonitor": {"_times": {}, "_memory": ()},
     "HistogramBinning": {"temperature_": 1.0, "offset_": None},
     "IsotonicCalibration": {"temperature_": 1.0, "offset_": None, "_own_rows": 1.0},
     "LinearMap": {"offset_": None, "floor_": -np.inf},
@@ -57,7 +59,7 @@ def migrated(kind: type, state: dict[str, Any], version: int) -> dict[str, Any]:
     """Return the state that an object of this class would have been saved with now."""
     for each in kind.__mro__ if "classes_" in state else ():
         if each.__module__.startswith("skcal."):
-            state = ADDED_ATTRIBUTES.get(each.__name__, {}) | state
+            state = deepcopy(ADDED_ATTRIBUTES.get(each.__name__, {})) | state
     # Format 1 kept its pandas parameters apart.
     for name, (form, table) in state.pop("_tables", {}).items():
         frame = pd.DataFrame.from_dict(table, orient="tight")

@@ -66,6 +66,7 @@ from ._vocabulary import (
     factorize,
     plain_value,
     refuse_two_spellings,
+    spelling,
 )
 from ._warnings import Held, held_warnings, warn, warnings_once
 from ._weights import check_weights
@@ -136,6 +137,7 @@ __all__ = [
     "refuse_two_spellings",
     "row_keys",
     "rows_by_code",
+    "spelling",
     "sum_tolerance",
     "warn",
     "warnings_once",

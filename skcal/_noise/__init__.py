@@ -3,6 +3,7 @@
 from ._bins import (
     ON_EDGE,
     centred_in_bins,
+    merged_bins,
     quantile_bins,
     quantile_edges,
     quantiles,
@@ -25,6 +26,7 @@ from ._weight_reading import (
     needs_weight_type,
     read_for_audit,
     read_for_fit,
+    score_codes,
 )
 
 __all__ = [
@@ -40,6 +42,7 @@ __all__ = [
     "label_slots",
     "labels_share_keys",
     "mean_interval",
+    "merged_bins",
     "needs_weight_type",
     "padded_interval",
     "quantile_bins",
@@ -49,6 +52,7 @@ __all__ = [
     "read_for_audit",
     "read_for_fit",
     "redrawn_labels",
+    "score_codes",
     "uniform_bins",
     "warn_of_few_clusters",
     "weights_follow_labels",

@@ -53,6 +53,17 @@ def quantile_edges(values: Array, weight: Array, n_bins: int) -> Array:
     return middles[np.unique(nearest)]
 
 
+def merged_bins(bins: Array, count: Array, fewest: float) -> Array:
+    """Renumber bins from 0, joining neighbours until each has the ``fewest`` in all."""
+    bins = np.unique(bins, return_inverse=True)[1]
+    merged, number, held = [], 0, 0.0
+    for size in np.bincount(bins, count):
+        merged.append(number)
+        if (held := held + size) >= fewest:
+            number, held = number + 1, 0.0
+    return np.minimum(merged, max(number - 1, 0))[bins]
+
+
 def centred_in_bins(values: Array, weight: Array, bins: Array) -> Array:
     """Subtract from each value the weighted mean of its bin."""
     return (

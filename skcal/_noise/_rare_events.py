@@ -54,15 +54,23 @@ def clopper_pearson(hits: Array, misses: Array, tail: float) -> Array:
 
 
 def mean_interval(
-    observations: Observations, values: Array, surprise: float, confidence: float
+    observations: Observations,
+    values: Array,
+    surprise: float,
+    confidence: float,
+    by_label: bool = False,
 ) -> tuple[float, float, float]:
-    """Return a mean with its interval, if one more row may be off by ``surprise``."""
+    """Return a mean with its interval, if one more row may be off by ``surprise``.
+
+    If weights go ``by_label``, that row weighs as much as the others that are far off.
+    """
     estimate = float(observations.share @ values)
     deviation = values - estimate
     # The clusters that fail as a whole may all be missing from the sample.
     per_unit = observations.number / observations.multiplicity.sum()
     step = surprise * max(observations.design_effect(values), np.sqrt(per_unit))
-    step *= max(observations.step(abs(deviation) > at) for at in (-1, surprise / 2))
+    of_any = 0.0 if by_label else observations.step(np.ones(len(values), dtype=bool))
+    step *= max(observations.step(abs(deviation) > surprise / 2), of_any)
     critical = observations.critical_value(confidence, deviation)
     error = np.sqrt(observations.cautious_variance(values))
     margin = float(with_unseen(critical * error, critical, step))

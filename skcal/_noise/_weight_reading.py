@@ -106,7 +106,7 @@ def is_tally(rows: Rows) -> bool:
         )
     if not (y := pd.factorize(rows.y)[0]).any():
         return False
-    key = score = _score_codes(rows)
+    key = score = score_codes(rows)
     for name in None, "sensitive_features", "groups", "features":
         if name and (part := getattr(rows, name)) is not None:
             codes = pd.factorize(row_keys(part) if name == "features" else part)[0]
@@ -125,11 +125,12 @@ def needs_weight_type(rows: Rows) -> bool:
         and Observations.of(rows).typical_weight > MOST_REPEATS
         and _are_whole(rows.weight)
         and not pd.factorize(rows.y)[0].any()
-        and _score_codes(rows).max() + 1 == len(rows)
+        and score_codes(rows).max() + 1 == len(rows)
     )
 
 
-def _score_codes(rows: Rows) -> Array:
+def score_codes(rows: Rows) -> Array:
+    """Return a number that rows of equal scores, or of equal ``X``, share."""
     keys = _score_keys(rows.scores) if isinstance(rows, Sample) else row_keys(rows.X)
     return pd.factorize(keys)[0]
 

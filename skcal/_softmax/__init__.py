@@ -1,7 +1,7 @@
 """The regression that the scaling maps share."""
 
 from ._binned_ramps import fit_binned_ramps
-from ._class_shares import estimate_shares
+from ._class_shares import Source, estimate_shares
 from ._descent import Coordinates, descend, whiten
 from ._linear_designs import BiasOnly, Diagonal, Full
 from ._log_features import LogFeatures, fit_log_features
@@ -26,6 +26,7 @@ __all__ = [
     "LogFeatures",
     "Ramps",
     "SoftmaxProblem",
+    "Source",
     "TemperatureProblem",
     "WeightedProblem",
     "descend",

@@ -14,11 +14,16 @@ def match_totals(
     proba: Array, weight: Array, totals: Array, extra: float = 0.5
 ) -> Array:
     """Scale each class of positive ``proba`` to its total plus ``extra`` rows."""
+    return normalised(proba * matching_factors(proba, weight, totals, extra))
+
+
+def matching_factors(proba: Array, weight: Array, totals: Array, extra: float) -> Array:
+    """Return the factors of ``match_totals``, the largest of which is 1."""
     ratio = np.ones(len(totals))
     for _ in range(N_ROUNDS):
         ratio = (totals + extra) / ((weight / (proba @ ratio)) @ proba)
         ratio /= ratio.max()
-    return normalised(proba * ratio)
+    return ratio
 
 
 def missed_and_wasted(

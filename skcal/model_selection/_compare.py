@@ -29,7 +29,7 @@ from .._models import (
     split_observations,
     uses_features,
 )
-from .._noise import read_for_audit
+from .._noise import Observations, read_for_audit
 from ..calibrators import (
     DirichletCalibration,
     IsotonicCalibration,
@@ -41,6 +41,7 @@ from ..calibrators import (
 from ..losses import BRIER_LOSS, LOG_LOSS
 from ..metrics._audits import audit_sample
 from ..metrics._errors import binned_error, mean_costs
+from ..metrics._validation import MIN_CELL
 from ..utilities import ClassWise, Decision
 from ..utilities._families import bind, default_utility, pinned
 from ._comparison import (
@@ -242,7 +243,9 @@ def compare_calibrators(
     by_fold = pd.DataFrame([metrics for metrics, _ in results], index)
     event = pooled[UNCALIBRATED].pos_label
     drawn = ClassWise(event) if names_no_class and event is not None else None
-    return CalibratorComparison._summarise(by_fold, pooled, utility, drawn)
+    sizes = [Observations.of(held_out.rows.take(fold.test)).number for fold in folds]
+    is_large = pd.Series(np.tile(sizes, len(maps)) >= MIN_CELL, index)
+    return CalibratorComparison._summarise(by_fold, pooled, utility, drawn, is_large)
 
 
 def _check_params(params: Any, is_refitted: bool) -> dict[str, Any]:

@@ -11,17 +11,22 @@ import pandas as pd
 
 from .._arrays import Array
 from .._inputs import Sample, in_money, name_of, readable
-from .._noise import Observations, mean_interval, warn_of_few_clusters
+from .._noise import (
+    Observations,
+    mean_interval,
+    warn_of_few_clusters,
+    weights_follow_labels,
+)
 from ..losses import LOG_LOSS
 from ..metrics import UtilityAudit
-from ..metrics._audits import SIGNIFICANCE, audit_sample
+from ..metrics._audits import SIGNIFICANCE, audit_sample, published_audit
 from ..metrics._errors import Costs
 from ..metrics._populations import by_population
 from ..metrics._validation import (
+    MIN_CELL,
     Reliability,
     ResidualCurve,
-    reliability,
-    residual_curve,
+    published_curves,
 )
 from ..plot._figures import curve_picture, fold_picture
 from ..report._page import Page
@@ -73,7 +78,8 @@ class CalibratorComparison(Page):
         The audits of the uncalibrated and the recommended predictions, folds pooled.
     groups : DataFrame or None
         With ``sensitive_features``, each group's ``size``, ``log_loss``, ``uc`` and
-        ``uc_noise_floor`` under the same two.
+        ``uc_noise_floor`` under the same two. Of a group or a fold with under five
+        rows, no figure is kept.
 
     See Also
     --------
@@ -101,7 +107,12 @@ class CalibratorComparison(Page):
 
     @classmethod
     def _summarise(
-        cls, folds: pd.DataFrame, pooled: dict[str, Sample], utility: Any, drawn: Any
+        cls,
+        folds: pd.DataFrame,
+        pooled: dict[str, Sample],
+        utility: Any,
+        drawn: Any,
+        is_large: pd.Series,
     ) -> "CalibratorComparison":
         by_map, original = folds.groupby("calibrator", sort=False), pooled[UNCALIBRATED]
         table = by_map.mean().join(by_map.std().add_suffix("_std"))
@@ -117,12 +128,9 @@ class CalibratorComparison(Page):
             audits[best] = audit_sample(pooled[best], utility)
         # Both are drawn for what was worst before, so that the pictures compare.
         drawn = drawn or audit.utility
-        curves = {
-            name: (
-                reliability(pooled[name], drawn),
-                residual_curve(pooled[name], drawn),
-            )
-            for name in audits
+        curves = {name: published_curves(pooled[name], drawn) for name in audits}
+        audits = {
+            name: published_audit(each, original) for name, each in audits.items()
         }
         groups = None
         if original.sensitive_features is not None:
@@ -136,6 +144,7 @@ class CalibratorComparison(Page):
                 {name: parts[name] for name in audits}, names=["calibrator"]
             )
             groups = shown.swaplevel().loc[parts[best].index]
+        folds = folds.where(is_large, axis=0)
         return cls(table, folds, best, audits, groups, curves, original.n_classes == 2)
 
     def summary(self) -> str:
@@ -251,7 +260,14 @@ def _cost_intervals(pooled: dict[str, Sample], decision: Decision) -> pd.DataFra
     for sample in pooled.values():
         costs, observations = Costs.of(sample, decision), Observations.of(sample)
         predicted = observations.share @ costs.predicted
-        rows.append([predicted, *mean_interval(observations, *costs[1:], 0.95)])
+        rows.append(
+            [
+                predicted,
+                *mean_interval(
+                    observations, *costs[1:], 0.95, weights_follow_labels(sample)
+                ),
+            ]
+        )
     columns = "predicted_cost", "realized_cost", "cost_lower", "cost_upper"
     return pd.DataFrame(rows, list(pooled), columns)
 
@@ -260,6 +276,10 @@ def population_errors(sample: Sample, utility: Any, **draws: Any) -> pd.DataFram
     """Tabulate the size, loss and error of each population."""
 
     def measure(part: Sample) -> dict[str, float]:
+        if Observations.of(part).number < MIN_CELL:
+            return {"size": part.size} | dict.fromkeys(
+                ["log_loss", "uc", "uc_noise_floor"], np.nan
+            )
         audit = audit_sample(part, utility, **draws)
         return {
             "size": part.size,
@@ -273,7 +293,8 @@ def population_errors(sample: Sample, utility: Any, **draws: Any) -> pd.DataFram
 
 def population_figures(groups: pd.DataFrame) -> dict[str, float]:
     """Return the worst loss, and the spread of errors, in a table of groups."""
+    excess = (groups["uc"] - groups["uc_noise_floor"]).clip(0)
     return {
         "worst_group_loss": groups["log_loss"].max(),
-        "disparity": np.ptp((groups["uc"] - groups["uc_noise_floor"]).clip(0)),
+        "disparity": excess.max() - excess.min(),
     }

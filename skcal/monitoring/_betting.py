@@ -7,6 +7,10 @@ split in advance over populations, utilities, bets and times of entry, so the to
 non-negative martingale. By Ville's inequality it reaches 1 / alpha with chance at most
 alpha.
 
+A tolerance moves v that far in the bet's direction, so the bet is no better than fair
+while v is that close. A cluster's rows add up their gains and settle once. That sum is
+scaled down where the worst labels would lose more than the bet may risk.
+
 Accounts are an array of shape ``(7, 1 + n_populations, n_utilities, n_bets)``. They are
 saved, so a change to the bets or the stakes needs a migration.
 """
@@ -14,6 +18,7 @@ saved, so a change to the bets or the stakes needs a migration.
 import math
 from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -21,8 +26,10 @@ from scipy.special import logit
 
 from .._arrays import Array, row_blocks
 from .._inputs import Sample
+from .._noise import ratio
 from ..utilities._base import Family, Member
 from ..utilities._search import members
+from ._units import Units
 
 # The rows seen; the log-wealth of all entries so far, and of the best one; and that
 # entry's batch, rows, and sums of predicted and realised utility.
@@ -42,6 +49,8 @@ OFFSET, TILT, STAKE = np.array(
 ).T
 # This bounds what one supposedly impossible row can win.
 SUREST = 1e-6
+# The share of its wealth that a bet may lose on one cluster or heavy row.
+RISK = np.tanh(4 * np.hypot(OFFSET, TILT)).clip(max=0.95)
 
 
 def new_accounts(n_accounts: int, n_utilities: int, held: Array | None) -> Array:
@@ -56,23 +65,23 @@ def new_accounts(n_accounts: int, n_utilities: int, held: Array | None) -> Array
 def settle(
     accounts: Array,
     families: list[Family],
-    sample: Sample,
+    units: Units,
     population: Array | None,
     batch: int,
-) -> Array:
-    """Enter the stakes that are due, play a batch, and return the changed accounts."""
-    present, totals = _totals(families, sample, population)
-    gain, news = totals[..., 3:], totals[..., :3, None].transpose(2, 0, 1, 3)
+    tolerance: float,
+) -> None:
+    """Enter the stakes that are due and play a batch, changing the accounts."""
+    present, totals = _totals(families, units, population, tolerance)
+    gain, (seen, *news) = totals[..., 4:], totals[..., :4, None].transpose(2, 0, 1, 3)
     now = accounts[:, present]
-    entry = np.log(_unplayed(now[SEEN]) - _unplayed(now[SEEN] + news[0]))
+    entry = np.log(_unplayed(now[SEEN]) - _unplayed(now[SEEN] + seen))
     is_better = entry > now[BEST]
-    now[SEEN] += news[0]
+    now[SEEN] += seen
     now[WEALTH] = np.logaddexp(now[WEALTH], entry) + gain
     now[BEST] = np.maximum(now[BEST], entry) + gain
     now[SINCE, is_better] = batch
     now[ROWS:] = np.where(is_better, 0, now[ROWS:]) + news
     accounts[:, present] = now
-    return accounts
 
 
 def log_evidence(accounts: Array, families: list[Family]) -> float:
@@ -101,8 +110,9 @@ def best_bet(
         direction = "too extreme" if TILT[bet] < 0 else "too moderate"
     else:
         direction = "too low" if sign * OFFSET[bet] > 0 else "too high"
-    since, rows = int(own[SINCE, bet]), int(own[ROWS, bet])
-    predicted, realized = (sign * own[PREDICTED:, bet] / rows + 0.0).tolist()
+    since, rows = int(own[SINCE, bet]), max(round(own[ROWS, bet]), 1)
+    means = ratio(own[PREDICTED:, bet], own[ROWS, bet], 0)
+    predicted, realized = (sign * means + 0.0).tolist()
     quantity = family.describe(position)
     return int(account), quantity, direction, since, rows, predicted, realized
 
@@ -124,47 +134,97 @@ def _stakes(accounts: Array, families: list[Family]) -> Array:
 
 
 def _totals(
-    families: list[Family], sample: Sample, population: Array | None
+    families: list[Family], units: Units, population: Array | None, tolerance: float
 ) -> tuple[Array, Array]:
-    """Return the accounts that have rows, and each one's sums for each utility."""
-    present, belongs = np.zeros(1, dtype=int), np.ones((1, len(sample)))
+    """Return the accounts that have rows, and each one's sums for each utility.
+
+    Those are of observations, weight, predicted and realised utility, and log-gains.
+    """
+    sample = units.sample
+    everyone = np.zeros(len(sample), dtype=np.intp)
+    present, partitions = np.zeros(1, dtype=int), [everyone]
     if population is not None:
         present, codes = np.unique(np.append(0, population), return_inverse=True)
-        pairs = np.column_stack([0 * population, codes[1:]]).ravel()
-        starts = np.arange(0, len(pairs) + 1, 2)
-        belongs = sparse.csc_array((np.ones(len(pairs)), pairs, starts))
-    totals = [
-        sum(belongs[:, rows] @ part for rows, part in _play(family, member, sample))
-        for family in families
-        for member in members(family, sample)
-    ]
+        partitions.append(codes[1:])
+    totals = []
+    for family in families:
+        for member in members(family, sample):
+            realized = member.realize(family.outcomes(sample, sample.y))
+            both = np.array([member.predicted, realized], dtype=float)
+            sums = np.vstack([units.count, units.shown, units.shown * both]).T
+            v, x = _scaled(family, member, sample, both)
+            total = np.zeros((len(present), 4 + len(STAKE)))
+            for account in partitions:
+                total[:, :4] += _summed(sums, account, len(present))
+            for rows, gains in _log_gains(v, x, units, partitions, tolerance):
+                for account in rows:
+                    total[:, 4:] += _summed(gains, account, len(present))
+            totals.append(total)
     return present, np.stack(totals, axis=1)
 
 
-def _play(
-    family: Family, member: Member, sample: Sample
-) -> Iterator[tuple[slice, Array]]:
-    """Yield, by block: 1, predicted and realised utility, and each bet's log-gain."""
-    realized = member.realize(family.outcomes(sample, sample.y))
-    units = family.units(sample)
-    for rows in row_blocks(len(sample), len(STAKE)):
-        both = np.array([member.predicted[rows], realized[rows]], dtype=float)
-        scaled = both
-        if not family.is_indicator:
-            proba = sample.scores.proba(rows)
-            payoffs = family.payoffs(member.position, proba, units[rows])
-            low, high = payoffs.min(axis=1), payoffs.max(axis=1)
-            scaled = (both - low) / np.where(high > low, high - low, np.inf)
-        v, x = scaled.clip(0, 1)
-        part = np.ones((3 + len(STAKE), len(v)))
-        part[1:3], gain = both, part[3:]
-        np.multiply.outer(TILT, logit(v.clip(SUREST, 1 - SUREST)), out=gain)
-        gain += OFFSET[:, None]
-        odds = np.expm1(gain)
-        # The factor above, as 1 + (x - v) * odds / (1 + v * odds), in place.
-        np.multiply(odds, v, out=gain)
-        gain += 1
-        odds *= x - v
-        odds /= gain
-        np.log1p(odds, out=gain)
-        yield rows, part.T
+def _summed(values: Array, codes: Array, size: int) -> Array:
+    """Add up the rows of a matrix by their codes."""
+    if size == 1:
+        return values.sum(axis=0, keepdims=True)
+    each = np.ones(len(codes)), codes, np.arange(len(codes) + 1)
+    return sparse.csc_array(each, shape=(size, len(codes))) @ values
+
+
+def _scaled(family: Family, member: Member, sample: Sample, payoffs: Array) -> Array:
+    """Scale each row's payoffs, so that its worst is 0 and its best 1."""
+    if not family.is_indicator:
+        ends = [
+            [e.min(axis=1), e.max(axis=1)] for e in family.row_payoffs(member, sample)
+        ]
+        low, high = np.concatenate(ends, axis=1)
+        payoffs = (payoffs - low) / np.where(high > low, high - low, np.inf)
+    return payoffs.clip(0, 1)
+
+
+def _log_gains(
+    v: Array, x: Array, units: Units, partitions: list[Array], tolerance: float
+) -> Iterator[tuple[list[Array], Array]]:
+    """Yield the accounts of some units, and each bet's log-gain on each of those."""
+    blocks = list(row_blocks(len(v), len(STAKE)))
+    if units.clusters is None:
+        for rows in blocks:
+            gain, risk = _bets(v[rows], x[rows], tolerance, not units.are_plain)
+            if not units.are_plain:
+                # A weight may tell of its label, so only the heaviest sets the limit.
+                gain *= units.weight[rows, None] * _affordable(
+                    units.heaviest * risk, risk
+                )
+            yield (
+                [each[rows] for each in partitions],
+                units.count[rows, None] * np.log1p(gain),
+            )
+        return
+    weight = units.count * units.weight
+    for account in partitions:
+        pairs, unit = np.unique(account * len(v) + units.clusters, return_inverse=True)
+        gain, risk = np.zeros((2, len(pairs), len(STAKE)))
+        for rows in blocks:
+            own, at = np.unique(unit[rows], return_inverse=True)
+            bets = _bets(v[rows], x[rows], tolerance, True)
+            for total, each in zip((gain, risk), bets, strict=True):
+                total[own] += _summed(weight[rows, None] * each, at, len(own))
+        of_one = risk / np.bincount(unit, weight)[:, None]
+        gain *= _affordable(np.maximum(risk, units.heaviest * of_one), of_one)
+        yield [pairs // len(v)], np.log1p(gain)
+
+
+def _affordable(risk: Array, of_one: Array) -> Array:
+    """Return what share of a bet keeps its worst loss within its limit or one row's."""
+    return np.minimum(ratio(np.maximum(RISK, of_one), risk, 1), 1)
+
+
+def _bets(v: Array, x: Array, tolerance: float, with_risk: bool) -> tuple[Array, Any]:
+    """Return each bet's relative gain on each row, and the most that it could lose."""
+    v, x = v[:, None], x[:, None]
+    odds = np.expm1(OFFSET + TILT * logit(v.clip(SUREST, 1 - SUREST)))
+    if tolerance:
+        v = (v + tolerance * np.sign(odds)).clip(0, 1)
+    # The factor above is 1 + (x - v) * odds / (1 + v * odds).
+    odds /= 1 + v * odds
+    return odds * (x - v), odds * (v - (odds < 0)) if with_risk else None

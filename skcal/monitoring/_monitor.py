@@ -1,9 +1,12 @@
 """The monitor, and its account of an alarm."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from threading import RLock
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
+import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
@@ -13,23 +16,31 @@ from .._inputs import (
     MAX_POPULATIONS,
     UNSEEN,
     Sample,
+    Table,
     Vocabulary,
     check_labels,
+    check_length,
     check_number,
+    check_option,
     check_population_columns,
     check_same_order,
     check_scores,
+    check_weights,
     name_of,
     plain_value,
     population_columns,
     read_membership,
     readable,
 )
+from .._noise import WEIGHT_TYPES
 from ..utilities._families import bind, default_utility, pinned
 from ._betting import best_bet, log_evidence, new_accounts, settle
+from ._units import Memory, read_batch
 
 # Populations times utilities. Each pair takes 2 kB.
 MAX_WATCHED = 100_000
+# A lock cannot be saved or cloned, so no monitor holds its own.
+_LOCKS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 HISTORY = {
     "rows": int,
     "log10_evidence": float,
@@ -60,6 +71,8 @@ class Drift:
     predicted, realized : float
         Their means of the quantity. The window was chosen for its gap, so they tend to
         overstate it.
+    time : object
+        The ``time`` of batch ``since``, if it was given one.
 
     See Also
     --------
@@ -80,11 +93,13 @@ class Drift:
     rows: int
     predicted: float
     realized: float
+    time: Any = None
 
     def __repr__(self) -> str:
         where = "" if self.population is None else f" in {name_of(self.population)}"
+        when = "" if self.time is None else f" ({self.time})".replace(" 00:00:00", "")
         return (
-            f"Since about batch {self.since:,}, the predicted {self.quantity} is "
+            f"Since about batch {self.since:,}{when}, the predicted {self.quantity} is "
             f"{self.direction}{where}: over {self.rows:,} rows you predict "
             f"{readable(self.predicted)} and get {readable(self.realized)}."
         )
@@ -95,13 +110,14 @@ class CalibrationMonitor(Saveable):
 
     The monitor bets that the log-odds of each predicted utility are off by a shift or
     a slope, from each batch on, in all rows and in each population. Its evidence is the
-    factor by which its stake has grown. If the rows are independent and the
-    probabilities fully calibrated, also within each population, the chance that the
-    evidence ever reaches ``1 / alpha`` is at most ``alpha``, however long it runs and
-    however often you look.
+    factor by which its stake has grown. If the rows, or their ``groups``, are
+    independent and the probabilities right within ``tolerance``, also in each
+    population, the chance that the evidence ever reaches ``1 / alpha`` is at most
+    ``alpha``, however long it runs and however often you look.
 
     The first batch fixes ``utility`` and ``labels``. The monitor keeps no rows: only a
-    few numbers per bet, and a line of history per batch. Save it with pickle or skops
+    few numbers per bet, a line of history per batch, and a checksum for each of the
+    latest million groups. Threads may share it. Save it with pickle or skops
     to resume later. It watches up to 5,000 populations, and 100,000 pairs of a
     population and a utility.
 
@@ -109,14 +125,21 @@ class CalibrationMonitor(Saveable):
     ----------
     alpha : float, default=0.05
         The chance of a false alarm over the monitor's whole life.
+    tolerance : float, default=0
+        Errors in a row's probability up to this size raise no alarm.
     utility : str or utility, default=None
-        See [`skcal.utilities`][skcal.utilities]. None is the second class's probability
-        for two classes; for more, the top-class accuracy and each class's probability.
+        See [`skcal.utilities`][skcal.utilities]. Of the default for several classes, it
+        watches the top-class accuracy and each class's probability.
     labels : array-like, default=None
         The label of each column. By default the first batch settles them, as in any
         metric. Pass them if it may lack a class, unless they are just 0 and 1.
+    pos_label : class label, default=None
+        The class to watch. A single column is its probability.
     input_type : {"proba", "logits"}, default="proba"
         What ``y_proba`` holds.
+    weight_type : {"auto", "counts", "sampling"}, default="auto"
+        As in [`audit_utility`][skcal.metrics.audit_utility]. The first batch with
+        weights settles ``"auto"``.
 
     Attributes
     ----------
@@ -131,6 +154,8 @@ class CalibrationMonitor(Saveable):
     history_ : DataFrame
         A row per batch, from 1: ``rows``, ``log10_evidence``, ``p_value``, ``alarm``,
         and the leading bet's ``population``, ``quantity``, ``direction`` and ``since``.
+        ``rows`` counts those that were fresh evidence. ``time`` follows, if any was
+        given.
     classes_ : ndarray of shape (n_classes,)
         The label of each column.
     populations_ : list
@@ -160,25 +185,35 @@ class CalibrationMonitor(Saveable):
     classes_: Array
     _leading: tuple[Any, ...]
     _lines: list[tuple[Any, ...]]
+    _times: dict[int, Any]
 
     def __init__(
         self,
         *,
         alpha: float = 0.05,
+        tolerance: float = 0.0,
         utility: Any = None,
         labels: Any = None,
+        pos_label: Any = None,
         input_type: str = "proba",
+        weight_type: str = "auto",
     ) -> None:
         self.alpha = alpha
+        self.tolerance = tolerance
         self.utility = utility
         self.labels = labels
+        self.pos_label = pos_label
         self.input_type = input_type
+        self.weight_type = weight_type
 
     def update(
         self,
         y_true: Any,
         y_proba: Any,
         *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        time: Any = None,
         sensitive_features: Any = None,
         features: Any = None,
     ) -> Self:
@@ -190,6 +225,13 @@ class CalibrationMonitor(Saveable):
             Labels of one or more rows that the monitor has not seen.
         y_proba : array-like of shape (n_samples, n_classes) or (n_samples,)
             The probabilities that were predicted before the labels were known.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts, on one scale in all batches.
+        groups : array-like of shape (n_samples,), default=None
+            Equal for rows that are not independent, such as a day's or a patient's. A
+            group is one bet, so its rows in any later batch are left out.
+        time : date, number, text or array-like of them, default=None
+            When the batch is from, for the history; of a time per row, the latest.
         sensitive_features : array-like, default=None
             The population of each row: in every batch, or in none. New populations may
             appear at any time.
@@ -201,40 +243,60 @@ class CalibrationMonitor(Saveable):
         self
         """
         check_number("alpha", self.alpha, above=0, below=1)
-        started = self.__sklearn_is_fitted__()
-        labels = self.classes_ if started else self.labels
-        if labels is None and _only_events(y_true, y_proba, self.input_type):
-            labels = [0, 1]
-        sample = check_predictions(
-            y_true,
-            y_proba,
-            labels,
-            features=features,
-            input_type=self.input_type,
-        )
+        check_number("tolerance", self.tolerance, at_least=0, below=1)
+        check_option("weight_type", self.weight_type, WEIGHT_TYPES)
         check_same_order(
             y_true=y_true, y_proba=y_proba, sensitive_features=sensitive_features
         )
+        with _LOCKS.setdefault(self, RLock()):
+            labels = self.classes_ if self.__sklearn_is_fitted__() else self.labels
+            if labels is None and _only_events(y_true, y_proba, self.input_type):
+                labels = [0, 1]
+            sample = check_predictions(
+                y_true,
+                y_proba,
+                labels,
+                sample_weight,
+                pos_label=self.pos_label,
+                groups=groups,
+                features=features,
+                input_type=self.input_type,
+                read_weights=lambda sample, _: sample,
+            )
+            weight = check_weights(sample_weight, sample.n_input_rows)[sample.positions]
+            self._play(sample, weight, sensitive_features, _latest(time, sample))
+        return self
+
+    def _play(
+        self, sample: Sample, weight: Array, sensitive_features: Any, time: Any
+    ) -> None:
+        """Settle the bets on a batch, and only then change the monitor."""
+        started = self.__sklearn_is_fitted__()
         state = self.__dict__ if started else self._start(sample, sensitive_features)
-        populations, account = _enrol(state, sensitive_features, len(sample))
+        populations, account = _enrol(state, sensitive_features, sample.n_input_rows)
         families = bind(state["_utility"], sample.classes)
         n_utilities = sum(family.size for family in families)
         _check_size(len(populations), n_utilities)
-        held = state["_accounts"]
-        fresh = new_accounts(1 + len(populations), n_utilities, held)
-        accounts = settle(fresh, families, sample, account, len(state["_lines"]) + 1)
+        units, memory = read_batch(sample, weight, Memory(*state["_memory"]))
+        accounts = new_accounts(1 + len(populations), n_utilities, state["_accounts"])
+        batch, n_rows = len(state["_lines"]) + 1, 0
+        if units is not None:
+            account = None if account is None else account[units.sample.positions]
+            settle(accounts, families, units, account, batch, self.tolerance)
+            n_rows = round(units.count.sum())
 
         evidence = log_evidence(accounts, families)
         position, *finding = best_bet(accounts, families)
         population = populations[position - 1] if position else None
         peak = max(state["_peak"], evidence)
         alarm = state["alarm_"] or peak >= -math.log(self.alpha)
-        line = (len(sample), evidence / math.log(10), alarm, population, *finding[:3])
+        line = (n_rows, evidence / math.log(10), alarm, population, *finding[:3])
         changes = {
             "alarm_": alarm,
             "p_value_": math.exp(-peak),
             "populations_": populations,
             "_accounts": accounts,
+            "_memory": tuple(memory),
             "_peak": peak,
             "_leading": (population, *finding)
             if evidence == peak
@@ -242,12 +304,20 @@ class CalibrationMonitor(Saveable):
         }
         self.__dict__.update(state | changes)
         self._lines.append(line)
-        return self
+        if time is not None:
+            self._times[batch] = time
+
+    def __getstate__(self) -> dict[str, Any]:
+        with _LOCKS.setdefault(self, RLock()):
+            return super().__getstate__()
 
     @property
     def drift_(self) -> Drift | None:
         """Where, since when and in which direction, or None without an alarm."""
-        return Drift(*self._leading) if self.alarm_ else None
+        if not self.alarm_:
+            return None
+        drift = Drift(*self._leading)
+        return replace(drift, time=self._times.get(drift.since))
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -258,6 +328,8 @@ class CalibrationMonitor(Saveable):
             HISTORY
         )
         history.insert(2, "p_value", 0.1 ** history["log10_evidence"].cummax().clip(0))
+        if times := vars(self).get("_times"):
+            history["time"] = pd.Series(times)
         return history
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -278,8 +350,24 @@ class CalibrationMonitor(Saveable):
             "_peak": 0.0,
             "_leading": (),
             "_lines": [],
+            "_times": {},
+            "_memory": (self.weight_type,),
             "_format_version": FORMAT_VERSION,
         }
+
+
+def _latest(time: Any, sample: Sample) -> Any:
+    """Return a batch's time, as a value that can be saved."""
+    if time is None:
+        return None
+    times = Table(time, "time").column(0) if np.ndim(time) else pd.Series([time])
+    if np.ndim(time):
+        check_length("time", len(times), sample.n_input_rows)
+    if times.isna().all():
+        raise ValueError(
+            "time is missing (NaN or NaT). Pass the batch's time, or none."
+        )
+    return max(times.dropna().drop_duplicates().tolist())
 
 
 def _only_events(y_true: Any, y_proba: Any, input_type: str) -> bool:

@@ -113,8 +113,14 @@ class DecisionCurveDisplay(Display):
         # No policy gains more than the rate of events, so that sets the scale.
         rate = (table["treat_all"] * (1 - table.index) + table.index).iloc[0]
         top = 1.08 * max(rate, table["upper"].iloc[0])
+        # Past the last threshold at which acting gains or loses much, nothing is to
+        # see.
+        telling = table.index[
+            (table["model"].abs() > 0.03 * rate) | (table["treat_all"] > 0)
+        ]
+        right = min(1.25 * max(telling, default=1.0), table.index[-1])
         if any(line.get_gid() == "treat_all" for line in ax.lines):
-            top = max(top, ax.get_ylim()[1])
+            top, right = max(top, ax.get_ylim()[1]), max(right, ax.get_xlim()[1])
         else:
             for column, dashes in ("treat_all", "--"), ("treat_none", ":"):
                 style = {"color": "0.4", "linewidth": 1, "linestyle": dashes}
@@ -125,6 +131,8 @@ class DecisionCurveDisplay(Display):
         (self.line_,) = ax.plot(table["model"], **style)
         self.band_ = shade(ax, self.line_, table["lower"], table["upper"])
         ax.set_ylim(-0.2 * top, top)
+        if len(table) >= 10 and right > table.index[0]:
+            ax.set_xlim(table.index[0] - 0.02 * right, right)
         ax.set_xlabel("Threshold probability")
         ax.set_ylabel("Net benefit")
         add_to_legend(ax, self.line_, "model" if self.name is None else self.name)

@@ -1,5 +1,6 @@
 """Drawing on matplotlib axes, shared by the displays and the HTML report."""
 
+import re
 from importlib import import_module
 from typing import Any
 
@@ -11,6 +12,8 @@ from .._inputs import name_of, readable
 
 GUIDE = {"color": "0.45", "linewidth": 0.8, "linestyle": ":", "zorder": 0}
 MAX_POINTS = 20_000
+# No font has these, and XML forbids most of them.
+UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def matplotlib_module(name: str = "") -> Any:
@@ -26,7 +29,7 @@ def matplotlib_module(name: str = "") -> Any:
 
 def plain(text: Any) -> str:
     """Spell a name so that matplotlib shows it as it is, never as mathematics."""
-    return name_of(text).replace("$", r"\$")
+    return UNPRINTABLE.sub("\ufffd", name_of(text)).replace("$", r"\$")
 
 
 def line_style(chosen: dict[str, Any], **defaults: Any) -> dict[str, Any]:

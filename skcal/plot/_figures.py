@@ -69,7 +69,7 @@ def group_picture(groups: pd.DataFrame) -> bytes:
 
 def segment_picture(audit: SegmentAudit) -> bytes:
     """Draw the worst segments."""
-    ax = _panels(1, 1.2 + 0.36 * min(len(audit.segments), 10))
+    ax = _panels(1, 1.2 + 0.36 * min(len(audit._without_copies()), 10))
     return _svg(SegmentDisplay(audit).plot(ax).ax_)
 
 

@@ -8,7 +8,7 @@ from sklearn.exceptions import NotFittedError
 from .._inputs import name_of
 from ..monitoring import CalibrationMonitor
 from ._base import Canvas
-from ._drawing import GUIDE, add_to_legend, line_style
+from ._drawing import GUIDE, add_to_legend, line_style, plain
 
 
 class MonitorDisplay(Canvas):
@@ -88,5 +88,9 @@ class MonitorDisplay(Canvas):
         ax.yaxis.set_major_formatter("{x:g}")
         ax.xaxis.get_major_locator().set_params(integer=True)
         ax.set_xlabel("Batch")
+        if "time" in history:
+            times = history["time"].dropna().map(plain).str.removesuffix(" 00:00:00")
+            ax.xaxis.set_major_formatter(lambda at, _: f"{at:g}\n{times.get(at, '')}")
+            ax.xaxis.get_major_locator().set_params(nbins=5)
         ax.set_ylabel("Evidence of drift (log10)")
         return self

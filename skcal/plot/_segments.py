@@ -74,9 +74,9 @@ class SegmentDisplay(Display):
         return cls(audit).plot(ax, n_segments=n_segments)
 
     def plot(self, ax: Any = None, *, n_segments: int = 10) -> Self:
-        """Draw the ``n_segments`` worst segments."""
+        """Draw the ``n_segments`` worst segments, but for near copies."""
         check_integer("n_segments", n_segments, at_least=1)
-        table = self.audit.segments.head(n_segments)
+        table = self.audit._without_copies().head(n_segments)
         rows = np.arange(len(table))
         ax = self._use_axes(ax, height=1.6 + 0.36 * max(len(rows), 3))
         colors = np.where(table["p_value"] <= SIGNIFICANCE, "C3", "0.55").tolist()

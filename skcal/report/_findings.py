@@ -5,10 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from .._inputs import name_of, readable
+from .._inputs import in_money, name_of, readable
 from .._noise import FEWEST_CLUSTERS
-from ..metrics._audits import SIGNIFICANCE
 from ..metrics._validation import Event
+from ._verdicts import (
+    GROUPS,
+    OVERALL,
+    SEGMENTS,
+    slope_in_words,
+    total_in_words,
+    with_interval,
+)
 
 # The usual least number of events for a validation.
 FEW_EVENTS = 100
@@ -27,7 +34,7 @@ def describe_rows(event: Event) -> str:
         n_groups = observations.units.max() + 1
         text += f" in {n_groups:,} groups, by which noise is counted"
         text += "; with so few, it can be understated" * int(n_groups < FEWEST_CLUSTERS)
-    if sample.n_classes > 2:
+    if sample.pos_label is None:
         return f"{text}. There are {sample.n_classes:,} classes."
     rate = "rate" if observations.weigh_alike else "weighted rate"
     text += (
@@ -42,12 +49,21 @@ def describe_rows(event: Event) -> str:
 
 def findings(report: Any) -> Iterator[str]:
     """Yield a paragraph for each finding of a validation report."""
-    if report.audit.p_value <= SIGNIFICANCE:
-        yield f"The probabilities are miscalibrated. {report.audit}"
-    else:
-        yield f"The test of calibration finds no fault. {report.audit}"
+    verdicts = report._own_verdicts()
+    failed = verdicts[verdicts["fails"]]
+    verdict = "The probabilities are miscalibrated"
+    if failed.empty:
+        verdict = "No check finds a clear fault, allowing for their number"
+    yield f"{verdict}. {report.audit._finding()}."
+    for check, rows in failed[failed["check"] != OVERALL].groupby("check", sort=False):
+        more = f"; and {len(rows) - N_NAMED} more" * (len(rows) > N_NAMED)
+        yield (
+            f"Of the {check}, {len(rows)} clearly fail{'s' * (len(rows) == 1)}: "
+            f"{'; '.join(rows['subject'][:N_NAMED])}{more}. {rows['finding'].iloc[0]}"
+        )
     yield (
-        f"{report.bounds} That error is the largest gap between predicted and realised "
+        f"{report.bounds} Noise alone gives {readable(report.audit.noise_floor)}. "
+        "That error is the largest gap between predicted and realised "
         "totals over any range of predictions, divided by the number of all rows."
     )
     statistics = report.statistics
@@ -57,44 +73,61 @@ def findings(report: Any) -> Iterator[str]:
         else _of_class(statistics)
     )
     yield _of_decisions(report.net_benefit, report.label)
-    if report.groups is not None:
-        yield _of_groups(report.groups)
-    if report.segments is not None:
-        found = report.segments.p_value <= SIGNIFICANCE
-        yield f"{'A' if found else 'No'} segment fails. {report.segments}"
+    passed = set(verdicts["check"]) - set(failed["check"])
+    if GROUPS in passed:
+        yield f"None of the {len(report.groups):,} groups is clearly miscalibrated."
+    if SEGMENTS in passed:
+        yield f"None of the {len(report.segments.segments):,} segments clearly fails."
+    if report.segments is not None and report.segments._note:
+        yield report.segments._note
     yield from statistics.attrs.get("notes", [])
+
+
+def comparisons(report: Any) -> Iterator[str]:
+    """Yield a paragraph for each challenger, and one for each model's money."""
+    if report.differences is not None:
+        first = name_of(next(iter(report.models)))
+        for name, rows in report.differences.groupby("model", sort=False):
+            parts = [
+                f"{statistic.replace('_', ' ')} {with_interval(row)}"
+                + _better(row if statistic == "auc" else -row)
+                for (_, statistic), row in rows.iterrows()
+            ]
+            yield f"{name_of(name)} less {first}: {'; '.join(parts)}."
+    if report.costs is not None:
+        for name, rows in report.savings.groupby("model", sort=False):
+            parts = [
+                f"{with_interval(row)} against {name_of(other)}"
+                for (_, other), row in rows.iterrows()
+            ]
+            cost = in_money(report.costs["estimate"][name])
+            gains = ", and ".join(parts)
+            yield f"Acting on {name_of(name)} gives {cost} per row. It gains {gains}."
+
+
+def _better(gain: pd.Series) -> str:
+    return ", clearly better" * int(gain.min() > 0) + ", clearly worse" * int(
+        gain.max() < 0
+    )
 
 
 def _percent(share: Any) -> str:
     return f"{readable(100 * share)}%"
 
 
-def _with_interval(row: pd.Series) -> str:
-    return "{} ({} to {})".format(*map(readable, row))
-
-
-def _verdict(row: pd.Series, below: str, above: str) -> str:
-    """Judge a statistic whose ideal is 1."""
-    if row["upper"] < 1 or row["lower"] > 1:
-        return f"so {below if row['upper'] < 1 else above}"
-    return "which could be 1"
-
-
 def _of_class(statistics: pd.DataFrame) -> str:
-    known, parts = statistics.dropna().T, []
-    if (row := known.get("observed_expected")) is not None:
-        verdict = _verdict(
-            row, "risks are too high overall", "risks are too low overall"
-        )
-        parts.append(
-            f"Observed over expected events is {_with_interval(row)}, {verdict}."
-        )
-    if (row := known.get("slope")) is not None:
-        verdict = _verdict(row, "risks are too extreme", "risks are not extreme enough")
-        parts.append(f"The calibration slope is {_with_interval(row)}, {verdict}.")
+    known = statistics.dropna().T
+    parts = [
+        write(row)
+        for name, write in [
+            ("observed_expected", total_in_words),
+            ("slope", slope_in_words),
+        ]
+        if (row := known.get(name)) is not None
+    ]
     if (row := known.get("auc")) is not None:
-        parts.append(f"The AUC is {_with_interval(row)}.")
-    return " ".join(parts) or f"The Brier score is {_with_interval(known['brier'])}."
+        parts.append(f"The AUC is {with_interval(row)}.")
+    return " ".join(parts) or f"The Brier score is {with_interval(known['brier'])}."
 
 
 def _of_classes(statistics: pd.DataFrame) -> str:
@@ -127,18 +160,3 @@ def _of_decisions(table: pd.DataFrame, label: Any) -> str:
     if worse.any():
         text += f" It clearly does worse than one of them {where(worse)}."
     return text
-
-
-def _of_groups(groups: pd.DataFrame) -> str:
-    failed = groups.index[groups["p_value"] <= SIGNIFICANCE]
-    allowing = "allowing for their number"
-    if failed.empty:
-        return (
-            f"None of the {len(groups):,} groups is clearly miscalibrated, {allowing}."
-        )
-    verb = "are" if len(failed) > 1 else "is"
-    more = f"; and {len(failed) - N_NAMED} more" * (len(failed) > N_NAMED)
-    return (
-        f"{len(failed)} of the {len(groups):,} groups {verb} miscalibrated, "
-        f"{allowing}: {'; '.join(failed[:N_NAMED])}{more}."
-    )

@@ -19,7 +19,13 @@ class Page(ABC):
     def _pictures(self) -> dict[str, bytes]:
         """Draw the SVG documents that the template names."""
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+    def to_html(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        title: Any = None,
+        metadata: Any = None,
+    ) -> str:
         """Write the summary, the tables and the plots as one offline page.
 
         It needs matplotlib, from the ``plot`` extra.
@@ -28,15 +34,33 @@ class Page(ABC):
         ----------
         path : path-like, default=None
             The file to write, if any.
+        title : str, default=None
+            The page's heading.
+        metadata : dict, default=None
+            Facts to list under it, such as the model's version and its owner. Both are
+            written as text.
 
         Returns
         -------
         str
             The page.
         """
-        page = self._render(pictures=self._pictures(), whole=True)
+        if not hasattr(metadata, "items") and metadata is not None:
+            raise TypeError(
+                f"metadata must be a dict, such as {{'owner': 'Risk'}}; got "
+                f"{metadata!r}."
+            )
+        facts = (
+            []
+            if metadata is None
+            else [(_text(k), _text(v)) for k, v in metadata.items()]
+        )
+        heading = None if title is None else _text(title)
+        page = self._render(
+            pictures=self._pictures(), whole=True, heading=heading, facts=facts
+        )
         if path is not None:
-            Path(path).write_text(page, encoding="utf-8")
+            Path(path).write_text(page, encoding="utf-8", errors="replace")
         return page
 
     def _repr_html_(self) -> str:
@@ -61,6 +85,11 @@ def _templates() -> Any:
         "base64": lambda data: b64encode(data).decode(),
     }
     return templates
+
+
+def _text(value: Any) -> str:
+    """Return a plain string, without the mark by which a value passes as HTML."""
+    return "".join(iter(str(value)))
 
 
 def _number(value: float) -> str:

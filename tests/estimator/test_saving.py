@@ -172,7 +172,7 @@ def test_results_saved_by_a_release_open_whole(path):
     result = pickle.loads(path.read_bytes())
     np.testing.assert_array_equal(numbers(result), np.load(path.with_suffix(".npy")))
     assert "object at" not in repr(result)
-    if path.stem in ("comparison", "validation"):
+    if path.stem in ("comparison", "contest", "validation"):
         assert result.to_html().count("<img") >= 2
 
 

@@ -29,6 +29,11 @@ def results():
         "comparison": lambda: selection.compare_calibrators(
             None, RISK, Y, calibrators=[skcal.VectorScaling()], cv=2, **BY_SITE
         ),
+        "contest": lambda: skcal.report.validate(
+            Y,
+            {"a": RISK, "b": RISK**3},
+            utility=skcal.utilities.Decision(1 - np.eye(2)),
+        ),
         "decomposition": lambda: metrics.loss_decomposition(Y, RISK),
         "distance": lambda: metrics.calibration_distance_bounds(
             Y, RISK, utility="class_wise"

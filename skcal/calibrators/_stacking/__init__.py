@@ -2,6 +2,6 @@
 
 from ._candidates import PASSTHROUGH
 from ._condensed import condensed
-from ._map import StackedCalibration
+from ._map import StackedCalibration, lacks_class_bias
 
-__all__ = ["PASSTHROUGH", "StackedCalibration", "condensed"]
+__all__ = ["PASSTHROUGH", "StackedCalibration", "condensed", "lacks_class_bias"]

@@ -218,3 +218,14 @@ def _held_out(
             proba = _output(each, block, features, sample.size)
             likelihood[rows, column] = proba[np.arange(len(y)), y]
     return np.maximum(likelihood, PROBA_FLOOR), test.weight
+
+
+def lacks_class_bias(calibrator: Any) -> bool:
+    """Tell whether a map surely treats all classes alike, and so mends no total."""
+    if isinstance(calibrator, StackedCalibration):
+        if calibrator.calibrators is None:
+            return calibrator.monotone and len(calibrator.classes_) > 2
+        return all(keeps_order(each, binary=False) for each in calibrator.calibrators)
+    return keeps_order(
+        getattr(calibrator, "pooled_calibrator_", calibrator), binary=False
+    )

@@ -1,8 +1,15 @@
 """Tests and bounds: whether an error is more than noise."""
 
-from ._audit import SIGNIFICANCE, UtilityAudit, audit_sample, audit_utility
+from ._audit import (
+    SIGNIFICANCE,
+    UtilityAudit,
+    audit_sample,
+    audit_utility,
+    published_audit,
+)
 from ._bounds import MAX_CONFIDENCE, ErrorBounds, bounds_of_sample, utility_error_bounds
-from ._null_errors import Mistakes
+from ._draws import p_value
+from ._null_errors import Mistakes, null_errors
 from ._posterior import (
     ErrorComparison,
     ErrorPosterior,
@@ -15,6 +22,7 @@ from ._segments import (
     SegmentAudit,
     audit_sample_segments,
     audit_segments,
+    pose_search,
     segment_calibration_error,
 )
 
@@ -33,6 +41,10 @@ __all__ = [
     "audit_utility",
     "bounds_of_sample",
     "compare_utility_errors",
+    "null_errors",
+    "p_value",
+    "pose_search",
+    "published_audit",
     "sample_posterior",
     "segment_calibration_error",
     "segment_layout",

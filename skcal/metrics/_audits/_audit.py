@@ -1,21 +1,24 @@
 """Where a utility is furthest off, and whether that is more than noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._arrays import Array
 from ..._estimator import check_predictions
-from ..._inputs import Sample, check_integer, check_seed, readable
+from ..._inputs import Sample, check_integer, check_seed, name_of, readable
 from ..._noise import Observations, warn_of_few_clusters
 from ...utilities import ClassWise
 from ...utilities._families import families_of
 from ...utilities._search import members, worst_members
+from .._validation import MIN_CELL, class_events, rounded_outward, total_p_value
 from ._draws import p_value
 from ._null_errors import null_errors
 
 SIGNIFICANCE = 0.05
+# Of the default's chance of a false alarm, this much goes to the totals of the classes.
+TOTALS_SHARE = 0.1
 
 
 class _Cases(NamedTuple):
@@ -44,6 +47,10 @@ class _Cases(NamedTuple):
 
     def words(self, is_cost: bool) -> str:
         quantity = self.quantity
+        if np.isnan(self.predicted):
+            return (
+                f"fewer than {MIN_CELL} cases, the predicted {quantity} is furthest off"
+            )
         if is_cost and min(self.predicted, self.realized) > 0:
             is_cost, quantity = False, quantity.replace("cost", "profit", 1)
         sign, verb = (-1, "incur") if is_cost else (1, "get")
@@ -100,7 +107,9 @@ class UtilityAudit:
     noise_floor : float
         The mean error of a calibrated model that makes the same predictions.
     p_value : float
-        The chance that such a model's error, over the whole family, is as large.
+        The chance that such a model's error, over the whole family, is as large. The
+        default for several classes also tests each one's total, which shows a fault in
+        a rare class, and allows for both.
     quantity : str
         What the worst member predicts, in words.
     is_cost : bool
@@ -132,18 +141,27 @@ class UtilityAudit:
     is_cost: bool
     counted_rows: int | None
     _by_second_class: tuple[_Cases, ...] | None = None
+    _total_off: str = ""
 
-    def __repr__(self) -> str:
-        own = _Cases(
+    def _cases(self) -> _Cases:
+        return _Cases(
             self.quantity, self.share, *self.interval, self.predicted, self.realized
         )
-        parts = [cases.words(self.is_cost) for cases in self._by_second_class or [own]]
+
+    def _finding(self) -> str:
+        sides = self._by_second_class or [self._cases()]
+        parts = [cases.words(self.is_cost) for cases in sides]
+        return self._total_off or f"For {'; for '.join(parts)}"
+
+    def __repr__(self) -> str:
         verdict = "is not noise" if self.p_value <= SIGNIFICANCE else "could be noise"
         rows = self.counted_rows
         counted = f"; weights counted as {rows:,} rows" if rows else ""
+        sizes = (
+            f"error {readable(self.error)}, noise floor {readable(self.noise_floor)}, "
+        )
         return (
-            f"For {'; for '.join(parts)}, and that {verdict} (error "
-            f"{readable(self.error)}, noise floor {readable(self.noise_floor)}, "
+            f"{self._finding()}, and that {verdict} ({sizes * (not self._total_off)}"
             f"p = {self.p_value:.2g}{counted})."
         )
 
@@ -266,7 +284,7 @@ def audit_sample(
     is_choice = sum(family.size for family in families) > 1
     restated = is_choice and sample.n_classes == 2 and worst.family.is_indicator
     by_top_class = not isinstance(worst.family.utility(worst.position), ClassWise)
-    return UtilityAudit(
+    audit = UtilityAudit(
         error=worst.error,
         utility=worst.family.utility(worst.position),
         interval=(cases.low, cases.high),
@@ -281,6 +299,44 @@ def audit_sample(
         _by_second_class=(
             _by_second_class(sample, interval.rows, by_top_class) if restated else None
         ),
+    )
+    is_default_family = utility is None and sample.pos_label is None
+    return _with_class_totals(audit, sample) if is_default_family else audit
+
+
+def _with_class_totals(audit: UtilityAudit, sample: Sample) -> UtilityAudit:
+    """Also test each class's total, since a rare class's error is never the largest."""
+    tests = ((total_p_value(each), each) for each in class_events(sample))
+    least, event = min(tests, key=lambda test: test[0])
+    own, of_totals = (
+        audit.p_value / (1 - TOTALS_SHARE),
+        least * sample.n_classes / TOTALS_SHARE,
+    )
+    audit = replace(audit, p_value=min(own, of_totals, 1.0))
+    if not of_totals <= SIGNIFICANCE < own:
+        return audit
+    rates = readable(event.share @ event.proba), readable(event.rate)
+    words = "For class {}, you predict a rate of {} and get {}"
+    return replace(audit, _total_off=words.format(name_of(event.label), *rates))
+
+
+def published_audit(audit: UtilityAudit, sample: Sample) -> UtilityAudit:
+    """Return an audit that holds no row's own score or outcome."""
+    n_rows = Observations.of(sample).number
+
+    def blurred(cases: _Cases) -> _Cases:
+        low, high = map(float, rounded_outward(cases.low, cases.high))
+        if cases.share * n_rows < MIN_CELL - 1e-9:
+            return _Cases(cases.quantity, cases.share, *[np.nan] * 4)
+        return cases._replace(low=low, high=high)
+
+    own = blurred(audit._cases())
+    return replace(
+        audit,
+        interval=(own.low, own.high),
+        predicted=own.predicted,
+        realized=own.realized,
+        _by_second_class=tuple(map(blurred, audit._by_second_class or ())) or None,
     )
 
 

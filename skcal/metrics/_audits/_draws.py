@@ -127,6 +127,18 @@ class Multiplied:
         return signal, sums.cumsum(axis=0, out=sums).T
 
 
+class Flipped(Multiplied):
+    """Random signs on whole clusters, which need no estimate of their variance."""
+
+    @classmethod
+    def draw(cls, sample: Sample, n_sets: int, seed: Any) -> "Multiplied":
+        """Draw a sign for each cluster."""
+        generator = np.random.default_rng(seed)
+        units, factors = Observations.of(sample).multipliers(generator, 1)
+        signs = generator.choice([-1.0, 1.0], (len(factors), n_sets))
+        return cls(sample, units, signs, np.ones(n_sets))
+
+
 Draws = Relabelled | Multiplied
 
 

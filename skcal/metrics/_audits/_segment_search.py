@@ -1,9 +1,11 @@
 """The segments of a table: conditions on its columns, and their conjunctions."""
 
+import heapq
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +23,16 @@ MAX_CONDITION_ENTRIES = 10**9
 # A cut may move by this share of the weight, to become a round number.
 CUT_SLACK = 0.005
 MEMBERSHIP_ENTRIES = 2**20
+# A search that may screen its columns stays within this work, and these segments.
+SCREENED_WORK, SCREENED_SEGMENTS = 2 * 10**8, 20_000
+
+
+class Condition(NamedTuple):
+    """A condition on one column, and the mask of the rows that meet it."""
+
+    column: int
+    text: str
+    rows: Array
 
 
 @dataclass(frozen=True)
@@ -28,12 +40,14 @@ class Segments:
     """Each row of ``terms`` lists the conditions that make one segment.
 
     ``holds`` is ``(n_conditions, n_rows)``. Condition 0 holds everywhere: it pads
-    ``terms``, and makes the first segment, that of all rows.
+    ``terms``, and makes the first segment, that of all rows. ``note`` says what was
+    left out.
     """
 
     conditions: list[str]
     holds: Array
     terms: Array
+    note: str = ""
 
     def __len__(self) -> int:
         return len(self.terms)
@@ -44,6 +58,14 @@ class Segments:
             " and ".join(self.conditions[term] for term in terms if term) or "all rows"
             for terms in self.terms.tolist()
         ]
+
+    def take(self, chosen: Array) -> "Segments":
+        """Select some segments."""
+        return Segments(self.conditions, self.holds, self.terms[chosen])
+
+    def rows_of(self, position: int) -> Array:
+        """Mark the rows of one segment."""
+        return self.holds[self.terms[position]].all(axis=0)
 
     def sums(self, values: Array, rows: Array | None = None) -> Array:
         """Add up ``(n_rows, k)`` values, or those of some rows, in each segment."""
@@ -89,30 +111,85 @@ def find_segments(
 
     The search never sees the labels, so one null distribution serves all of it.
     """
-    texts, holds, column_of = [""], [np.ones(len(sample), dtype=bool)], [-1]
-    seen = {np.packbits(holds[0]).tobytes()}
-    for column, text, inside in _conditions(sample, counts, columns):
-        # One-hot columns of two categories say everything twice.
-        if (key := np.packbits(inside).tobytes()) not in seen:
-            seen.add(key)
-            texts.append(text)
-            holds.append(inside)
-            column_of.append(column)
-            _check_size(len(texts), len(texts), len(sample), n_utilities)
-    table = np.array(holds)
+    found: list[Condition] = []
+    by_column: Counter[int] = Counter()
+    n_pairs = 0
+    for condition in _conditions(sample, counts, columns):
+        n_pairs += (len(found) - by_column[condition.column]) * (max_depth > 1)
+        by_column[condition.column] += 1
+        found.append(condition)
+        _check_size(1 + len(found) + n_pairs, 1 + len(found), len(sample), n_utilities)
+    return _joined(found, len(found), counts, max_depth, n_utilities)
+
+
+def screen_segments(
+    sample: Sample, counts: Array, columns: Any, n_utilities: int, risk: Array
+) -> Segments:
+    """List as many segments of up to two conditions as a report can afford.
+
+    Columns count as far as they bear on the predicted ``risk``, which keeps the labels
+    out of the choice. Single conditions come before any pairs.
+    """
+    most = int(
+        np.clip(SCREENED_WORK / (len(sample) * n_utilities), 100, SCREENED_SEGMENTS)
+    )
+    share = sample.weight / sample.size
+    centred, n_columns = share * (risk - share @ risk), 0
+    ranked: list[tuple[float, int, list[Condition]]] = []
+    for column, group in groupby(
+        _conditions(sample, counts, columns), lambda c: c.column
+    ):
+        own, n_columns = list(group), n_columns + 1
+        bearing = sum((centred @ each.rows) ** 2 / (share @ each.rows) for each in own)
+        # Only what may be searched is held, however wide the table.
+        heapq.heappush(ranked, (float(bearing), -column, own))
+        if len(ranked) > most // 2:
+            heapq.heappop(ranked)
+    kept = [own for _, _, own in sorted(ranked, reverse=True)]
+    sizes = np.array([len(own) for own in kept], dtype=int)
+    n_alone = max(int((sizes.cumsum() < most).sum()), min(len(kept), 1))
+    pairs = (sizes * (sizes.cumsum() - sizes)).cumsum()[:n_alone]
+    n_paired = int((sizes[:n_alone].sum() + pairs < most).sum())
+    paired, alone = (
+        sorted((c for own in part for c in own), key=lambda c: c.column)
+        for part in (kept[:n_paired], kept[n_paired:n_alone])
+    )
+    segments = _joined(paired + alone, len(paired), counts, 2, n_utilities)
+    if n_paired == n_columns or n_columns == 1:
+        return segments
+    note = (
+        f"The table is too wide for a full search, so its {n_columns:,} columns were "
+        f"screened by their bearing on the predictions: {n_alone:,} were searched "
+        "alone, "
+        f"and {n_paired:,} in pairs. Pass columns= to choose them."
+    )
+    return replace(segments, note=note)
+
+
+def _joined(
+    found: list[Condition],
+    n_joined: int,
+    counts: Array,
+    max_depth: int,
+    n_utilities: int,
+) -> Segments:
+    """Return each condition as a segment, and the conjunctions of the first ones."""
+    texts = ["", *(each.text for each in found)]
+    table = np.array([np.ones(len(counts), dtype=bool), *(each.rows for each in found)])
+    column_of = [-1, *(each.column for each in found[:n_joined])]
     counts = counts[:, None]
     levels = [np.arange(len(texts))[:, None]]
     alone = Segments(texts, table, levels[0]).sums(counts)[:, 0]
-    parents, sizes = levels[0][1:], alone[1:]
+    parents, sizes = levels[0][1 : len(column_of)], alone[1 : len(column_of)]
     # Conditions are in order of column, and a segment takes each column once.
     next_column = np.searchsorted(column_of, column_of, side="right")
     while len(levels) < max_depth:
         first = next_column[parents[:, -1]]
-        if not (n_children := len(texts) - first).any():
+        if not (n_children := len(column_of) - first).any():
             break
         n_segments = sum(map(len, levels)) + int(n_children.sum())
-        _check_size(n_segments, len(texts), len(sample), n_utilities)
-        parent, added = np.nonzero(np.arange(len(texts)) >= first[:, None])
+        _check_size(n_segments, len(texts), len(counts), n_utilities)
+        parent, added = np.nonzero(np.arange(len(column_of)) >= first[:, None])
         children = np.column_stack([parents[parent], added])
         size = Segments(texts, table, children).sums(counts)[:, 0]
         narrower = size < np.minimum(sizes[parent], alone[added]) * (1 - 1e-12)
@@ -143,10 +220,9 @@ def _check_size(
     )
 
 
-def _conditions(
-    sample: Sample, counts: Array, columns: Any
-) -> Iterator[tuple[int, str, Array]]:
-    """Yield the column, the text and the rows of each condition that enough meet."""
+def _conditions(sample: Sample, counts: Array, columns: Any) -> Iterator[Condition]:
+    """Yield each distinct condition that enough rows meet."""
+    seen = {hash(np.packbits(np.ones(len(sample), dtype=bool)).tobytes())}
     layout = segment_layout(sample.features, columns)
     table = encode_features(sample.features, layout)
     table = table.tocsc() if sparse.issparse(table) else table
@@ -164,7 +240,12 @@ def _conditions(
         codes[~known] = len(texts)
         texts.append(f"{name} is missing")
         for code in np.flatnonzero(np.bincount(codes, counts) >= FEWEST_ROWS):
-            yield at, texts[code], codes == code
+            # One-hot columns of two categories say everything twice.
+            if (
+                key := hash(np.packbits(inside := codes == code).tobytes())
+            ) not in seen:
+                seen.add(key)
+                yield Condition(at, texts[code], inside)
 
 
 def _thirds(name: str, values: Array, weight: Array) -> tuple[list[str], Array]:

@@ -14,6 +14,7 @@ from ..._inputs import Sample, check_integer, check_seed, readable
 from ..._noise import (
     Observations,
     quantile_bins,
+    ratio,
     read_for_fit,
     warn_of_few_clusters,
     weights_follow_labels,
@@ -22,14 +23,16 @@ from ...utilities._base import Family, Member
 from ...utilities._families import default_utility, families_of
 from ...utilities._intervals import residuals
 from ...utilities._search import members
+from .._validation import MIN_CELL
 from ._audit import SIGNIFICANCE
-from ._draws import Draws, null_statistics, p_value
-from ._segment_search import Segments, find_segments
+from ._draws import Draws, Flipped, Relabelled, null_statistics, p_value
+from ._segment_search import Segments, find_segments, screen_segments
 
 N_BANDS = 10
 # No segment counts as less noisy than this many surprises, or one would be an alarm.
 FEWEST_SURPRISES = 5
 MAX_CLASSES_ONE_BY_ONE = 10
+MAX_DISTINCT = 25
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +55,10 @@ class SegmentAudit:
         - ``p_value``: the chance of such a ``z`` anywhere in the search.
         - ``low``, ``high``, ``gap``: the range of predictions that holds the error,
           and the mean of realised less predicted in it. They show an error whose two
-          directions cancel in the means.
+          directions cancel in the means. For under five rows, they are NaN.
+        - ``is_copy``: whether it fails, but mostly through rows of worse segments.
+        After
+          25 distinct ones, all count as copies.
 
     See Also
     --------
@@ -72,9 +78,14 @@ class SegmentAudit:
 
     p_value: float
     segments: pd.DataFrame
+    _note: str = ""
 
-    def __repr__(self) -> str:
-        worst = self.segments.iloc[0]
+    def _without_copies(self) -> pd.DataFrame:
+        # Older files have no such column.
+        return self.segments[~self.segments.get("is_copy", self.segments["z"] < 0)]
+
+    @staticmethod
+    def _sentence(worst: pd.Series) -> str:
         where = "Over all" if worst.segment == "all rows" else "In the"
         which = "" if worst.segment == "all rows" else f" where {worst.segment}"
         inside = ""
@@ -84,12 +95,17 @@ class SegmentAudit:
                 f"are too {'low' if worst.gap > 0 else 'high'} by "
                 f"{readable(abs(worst.gap))}"
             )
-        verdict = "is not noise" if self.p_value <= SIGNIFICANCE else "could be noise"
         return (
             f"{where} {worst.rows:,} rows{which}, you predict a {worst.quantity} of "
-            f"{readable(worst.predicted)} and get {readable(worst.realized)}{inside}. "
-            f"That {verdict} (z = {worst.z:.1f}, p = {self.p_value:.2g} over "
-            f"{len(self.segments):,} segments)."
+            f"{readable(worst.predicted)} and get {readable(worst.realized)}{inside}"
+        )
+
+    def __repr__(self) -> str:
+        worst = self.segments.iloc[0]
+        verdict = "is not noise" if self.p_value <= SIGNIFICANCE else "could be noise"
+        return (
+            f"{self._sentence(worst)}. That {verdict} (z = {worst.z:.1f}, "
+            f"p = {self.p_value:.2g} over {len(self.segments):,} segments)."
         )
 
 
@@ -171,11 +187,10 @@ def audit_segments(
         input_type=input_type,
     )
     warn_of_few_clusters(sample)
+    depth = check_integer("max_depth", max_depth, at_least=1)
     return audit_sample_segments(
         sample,
-        utility,
-        columns=columns,
-        max_depth=max_depth,
+        *pose_search(sample, utility, columns, depth),
         n_resamples=n_resamples,
         random_state=random_state,
         n_jobs=n_jobs,
@@ -185,20 +200,16 @@ def audit_segments(
 
 def audit_sample_segments(
     sample: Sample,
-    utility: Any = None,
+    families: list[Family],
+    segments: Segments,
     *,
-    columns: Any = None,
-    max_depth: int = 2,
     n_resamples: int = 199,
     random_state: Any = 0,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> SegmentAudit:
-    """Audit the segments of a checked sample that has features."""
+    """Audit the segments of a checked sample."""
     check_integer("n_resamples", n_resamples, at_least=1)
-    families, segments = _pose(
-        sample, Observations.of(sample).count, utility, columns, max_depth
-    )
     scales, worst = [], None
     for family, member, residual, bands in _banded_members(families, sample):
         scales.append(_noise(segments, family, member, residual, sample))
@@ -209,14 +220,59 @@ def audit_sample_segments(
         worst = table
     assert worst is not None
     statistic = partial(_largest_z, families, segments, scales)
+    kinds: Any = [Relabelled, Flipped] if _has_plain_clusters(sample) else None
     seed = check_seed(random_state)
-    null = null_statistics(statistic, sample, n_resamples, seed, n_jobs, verbose)
+    null = null_statistics(statistic, sample, n_resamples, seed, n_jobs, verbose, kinds)
     # The draws are summed in single precision, and a tie must count against an alarm.
     worst.insert(4, "p_value", p_value(worst["z"].to_numpy() * (1 - 1e-4) - 1e-6, null))
     worst.insert(0, "segment", segments.names())
     order = np.argsort(-worst["z"].round(9).to_numpy(), kind="stable")
+    failing = order[worst["p_value"].to_numpy()[order] <= SIGNIFICANCE]
+    critical = float(np.quantile(null, 1 - SIGNIFICANCE))
+    worst["is_copy"] = np.isin(np.arange(len(worst)), failing)
+    distinct = _distinct(families, segments, scales, sample, failing, critical)
+    worst.loc[distinct, "is_copy"] = False
     worst = worst.iloc[order].reset_index(drop=True)
-    return SegmentAudit(float(worst["p_value"].iloc[0]), worst)
+    return SegmentAudit(float(worst["p_value"].iloc[0]), worst, segments.note)
+
+
+def _distinct(
+    families: list[Family],
+    segments: Segments,
+    scales: list[Array],
+    sample: Sample,
+    failing: Array,
+    critical: float,
+) -> list[int]:
+    """Return the failing segments, worst first, that no worse ones account for.
+
+    Most of such a segment's rows lie outside those, and fail by themselves.
+    """
+    distinct: list[int] = []
+    outside = np.ones(len(sample), dtype=bool)
+    while len(failing) and len(distinct) < MAX_DISTINCT:
+        distinct.append(int(failing[0]))
+        outside &= ~segments.rows_of(failing[0])
+        left, whole = (
+            segments.take(failing)
+            .sums(np.column_stack([outside, np.ones(len(sample))]))
+            .T
+        )
+        failing = failing[left > whole / 2]
+        z, banded = np.zeros(len(failing)), _banded_members(families, sample)
+        for (_, _, residual, bands), scale in (
+            zip(banded, scales, strict=True) if len(z) else ()
+        ):
+            sums = _largest_sums(
+                segments.take(failing), (residual * outside)[:, None], bands
+            )
+            z = np.maximum(z, sums[:, 0] / scale[failing])
+        failing = failing[z > critical]
+    return distinct
+
+
+def _has_plain_clusters(sample: Sample) -> bool:
+    return Observations.of(sample).are_clustered and not weights_follow_labels(sample)
 
 
 def segment_calibration_error(
@@ -274,8 +330,8 @@ def segment_calibration_error(
         input_type=input_type,
         read_weights=read_for_fit,
     )
-    counts = Observations.of(sample).count
-    families, segments = _pose(sample, counts, utility, columns, max_depth)
+    depth = check_integer("max_depth", max_depth, at_least=1)
+    families, segments = pose_search(sample, utility, columns, depth)
     scale = np.sqrt(segments.sums(sample.weight[:, None]) * sample.size)
     return max(
         float((_largest_sums(segments, residual[:, None], bands) / scale).max())
@@ -283,16 +339,19 @@ def segment_calibration_error(
     )
 
 
-def _pose(
-    sample: Sample, counts: Array, utility: Any, columns: Any, max_depth: int
+def pose_search(
+    sample: Sample, utility: Any, columns: Any, max_depth: int | None
 ) -> tuple[list[Family], Segments]:
-    check_integer("max_depth", max_depth, at_least=1)
+    """Return what to search, or refuse; without ``max_depth``, screen a wide table."""
     if utility is None:
         utility = default_utility(sample.classes, sample.pos_label, lean=True)
         if sample.pos_label is None and sample.n_classes > MAX_CLASSES_ONE_BY_ONE:
             utility = "top_class"
-    families = families_of(utility, sample)
+    families, counts = families_of(utility, sample), Observations.of(sample).count
     n_utilities = sum(family.size for family in families)
+    if max_depth is None:
+        risk = next(members(families[0], sample)).predicted
+        return families, screen_segments(sample, counts, columns, n_utilities, risk)
     return families, find_segments(sample, counts, columns, max_depth, n_utilities)
 
 
@@ -347,7 +406,21 @@ def _noise(
     unit = np.minimum(sample.unit_weight, sample.unit_weight.min() if tied else np.inf)
     due = sample.weight * unit * family.variances(member, sample)
     variance = segments.sums(due[:, None])[:, 0]
-    if tied or observations.are_clustered:
+    if _has_plain_clusters(sample):
+        # A segment's own clusters would take its error for noise, so all rows speak.
+        units, spread = (
+            observations.units,
+            sample.weight * np.sqrt(family.variances(member, sample)),
+        )
+        seen, most = (
+            np.square(np.bincount(units, x)).sum() - x @ x for x in (residual, spread)
+        )
+        pairs = (
+            segments.squared_sums(spread, units)
+            - segments.sums(spread[:, None] ** 2)[:, 0]
+        )
+        variance = variance + ratio(seen, most, 0).clip(0, 1) * pairs
+    elif tied:
         spread = residual / np.sqrt(observations.multiplicity)[observations.units]
         variance = np.maximum(
             variance, segments.squared_sums(spread, observations.units)
@@ -385,6 +458,7 @@ def _describe(
     each = np.arange(len(segments))
     start = (count <= count[each, first, None]).sum(axis=1) - 1
     error = excess[each, last] - excess[each, first]
+    shown = np.where(count[each, last] - count[each, first] < MIN_CELL, np.nan, 1)
     return pd.DataFrame(
         {
             "rows": count[:, -1].astype(int),
@@ -392,8 +466,9 @@ def _describe(
             "realized": (expected + excess)[:, -1] / mass[:, -1],
             "error": abs(error),
             "quantity": family.describe(member.position),
-            "low": np.array([predicted[rows].min() for rows in bands])[start],
-            "high": np.array([predicted[rows].max() for rows in bands])[last - 1],
-            "gap": error / (mass[each, last] - mass[each, first]),
+            "low": shown * np.array([predicted[rows].min() for rows in bands])[start],
+            "high": shown
+            * np.array([predicted[rows].max() for rows in bands])[last - 1],
+            "gap": shown * error / (mass[each, last] - mass[each, first]),
         }
     )

@@ -7,7 +7,7 @@ from scipy.special import ndtri
 
 from ..._arrays import Array
 from ..._inputs import Sample
-from ..._noise import Observations, quantiles
+from ..._noise import Observations, merged_bins, quantiles
 from ...utilities._base import Family, Member
 from ...utilities._families import families_of
 from ...utilities._intervals import Ordering, residuals
@@ -50,16 +50,23 @@ class ResidualCurve(NamedTuple):
 
 
 def reliability(
-    sample: Sample, utility: Any, n_bins: int = 10, strategy: str = "quantile"
+    sample: Sample,
+    utility: Any,
+    n_bins: int = 10,
+    strategy: str = "quantile",
+    fewest: int = 0,
 ) -> Reliability:
-    """Bin the worst member of a family; costs are shown as costs."""
-    family, member = _worst(sample, utility)
+    """Bin the worst member of a family; costs are shown as costs.
+
+    A bin of under the ``fewest`` observations joins its neighbour.
+    """
+    family, member = worst_member(sample, utility)
     weight, values = sample.weight, member.predicted
     observations, unit = Observations.of(sample), sample.unit_weight
     payoffs = member.realize(family.outcomes(sample, sample.y))
     limits = (0.0, 1.0) if family.is_indicator else (values.min(), values.max())
     bins = assign_bins(member, weight, n_bins, strategy, limits)
-    bins = np.unique(bins, return_inverse=True)[1]
+    bins = merged_bins(bins, observations.count, fewest)
     total = np.bincount(bins, weight)
 
     def mean(per_row: Array) -> Array:
@@ -86,7 +93,7 @@ def smooth_reliability(
     sample: Sample, utility: Any, confidence: float = 0.95
 ) -> Reliability:
     """Smooth the worst member of a family, but for the outermost 0.1% at each end."""
-    family, member = _worst(sample, utility)
+    family, member = worst_member(sample, utility)
     payoffs = member.realize(family.outcomes(sample, sample.y))
     variances = family.variances(member, sample)
     curve = Loess.of(sample, member.predicted, payoffs, variances, member.span)
@@ -107,7 +114,7 @@ def smooth_reliability(
 
 def residual_curve(sample: Sample, utility: Any) -> ResidualCurve:
     """Trace the worst member of a family; costs are shown as costs."""
-    family, member = _worst(sample, utility)
+    family, member = worst_member(sample, utility)
     residual = residuals(member, family.outcomes(sample, sample.y), sample.weight)
     if family.is_cost:
         member, residual = member._replace(predicted=-member.predicted), -residual
@@ -131,7 +138,8 @@ def worst_utility(sample: Sample, utility: Any) -> Any:
     return worst.family.utility(worst.position)
 
 
-def _worst(sample: Sample, utility: Any) -> tuple[Family, Member]:
+def worst_member(sample: Sample, utility: Any) -> tuple[Family, Member]:
+    """Evaluate the member of a family that is furthest off."""
     worst = worst_members(families_of(utility, sample), sample)[0]
     (member,) = worst.family.evaluate(sample, np.array([worst.position]))
     return worst.family, member

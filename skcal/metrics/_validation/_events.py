@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import stats
-from scipy.special import betainc, ndtri
+from scipy.special import betainc, logit, logsumexp, ndtri
 
 from ..._arrays import Array
-from ..._inputs import Sample
+from ..._inputs import Sample, positive_column
 from ..._noise import Observations, clopper_pearson, ratio, weights_follow_labels
 from ...utilities import ClassWise
 from ...utilities._families import bind
@@ -44,6 +44,22 @@ class Event:
     def rate(self) -> float:
         """The weighted share of hits."""
         return float(np.average(self.hit, weights=self.sample.weight))
+
+    @cached_property
+    def log_odds(self) -> Array:
+        """The predicted log odds, from the logits where a probability is saturated."""
+        log_odds, sample = logit(self.proba), self.sample
+        rows = np.flatnonzero((log_odds > 10) | (log_odds < -700))
+        if sample.scores.is_logits and self.label is not None and len(rows):
+            column, scores = (
+                sample.classes.tolist().index(self.label),
+                sample.scores.take(rows),
+            )
+            for at in scores.blocks():
+                logits = scores.log_scores(at)
+                others = logsumexp(np.delete(logits, column, axis=1), axis=1)
+                log_odds[rows[at]] = logits[:, column] - others
+        return log_odds
 
     @cached_property
     def unit_shares(self) -> Array:
@@ -81,9 +97,16 @@ def class_events(sample: Sample, label: Any = None) -> Iterator[Event]:
     """Yield each class, or just ``label``, or else the sample's event."""
     label = sample.pos_label if label is None else label
     (family,) = bind(ClassWise(label), sample.classes)
+    first = 0 if label is None else positive_column(label, sample.classes)
     for member in members(family, sample):
-        name = sample.classes.item(member.position) if label is None else label
+        name = sample.classes.item(first + member.position)
         yield Event(sample, member.realize(sample.y), member.predicted, name)
+
+
+def total_p_value(event: Event) -> float:
+    """Test whether an event occurs as often as predicted, over all rows."""
+    whole = np.zeros(len(event.hit), dtype=np.intp)
+    return float(BinnedEvent.of(event, whole).p_values()[0])
 
 
 def by_class(sample: Sample, tabulate: Callable[[Event], pd.DataFrame]) -> pd.DataFrame:

@@ -40,6 +40,8 @@ class Loess(NamedTuple):
 
         ``span`` is the largest outcome less the smallest.
         """
+        # Slopes between smaller numbers would overflow.
+        predicted = np.where(abs(predicted) < 1e-100, 0, predicted)
         observations, residual = Observations.of(sample), realized - predicted
         share, unit = observations.share, observations.unit_share
         edges = _landmarks(predicted, share, N_CELLS)

@@ -18,13 +18,13 @@ def intercept_and_slope(
     event: Event, confidence: float, notes: list[str]
 ) -> dict[str, Row]:
     """Fit the intercept and the slope, or add to ``notes`` why they do not exist."""
-    unsure = (event.proba > 0) & (event.proba < 1)
+    unsure = np.isfinite(event.log_odds)
     if (event.proba != event.hit)[~unsure].any():
         notes.append(
             "some probabilities of exactly 0 or 1 are wrong. They have no log odds, so "
             "intercept and slope leave them out, and log_loss counts each as 36."
         )
-    hit, log_odds = event.hit[unsure], logit(event.proba[unsure])
+    hit, log_odds = event.hit[unsure], event.log_odds[unsure]
     if hit.all() or not hit.any():
         notes.append(
             "the probabilities other than 0 and 1 do not meet both outcomes, so "

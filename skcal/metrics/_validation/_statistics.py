@@ -196,18 +196,28 @@ def _ratio_of_means(event: Event, top: Any, bottom: Any, critical: float) -> Any
     return estimate, *padded_interval(estimate, variance, down, up, critical, True)
 
 
-def _auc(event: Event, confidence: float) -> Row:
-    """Take the AUC as a proportion with DeLong's variance, plus one random row's."""
-    values, level = np.unique(event.proba, return_inverse=True)
+def auc_terms(event: Event) -> tuple[float, Array]:
+    """Return the AUC, and each row's influence on it as a miss and as a hit."""
+    is_exact = event.sample.scores.is_logits
+    values, level = np.unique(
+        event.log_odds if is_exact else event.proba, return_inverse=True
+    )
     # Renormalising can leave equal probabilities a few units of rounding apart.
-    level = np.append(0, np.diff(values) > 1e-15 * values[1:]).cumsum()[level]
+    level = np.append(0, ~np.isclose(values[:-1], values[1:], 1e-15, 0)).cumsum()[level]
     mass = np.bincount(2 * level + event.hit, event.share, 2 * level.max() + 2)
     mass = mass.reshape(-1, 2)
     totals = mass.sum(axis=0)
     misses_below, hits_below = ((mass.cumsum(axis=0) - mass / 2) / totals).T
     auc = min(float(mass[:, 1] @ misses_below / totals[1]), 1.0)
-    placement = np.where(event.hit, misses_below[level], 1 - hits_below[level])
-    influence = (placement - auc) / totals[event.hit.astype(int)]
+    placements = np.array([1 - hits_below[level], misses_below[level]])
+    return auc, (placements - auc) / totals[:, None]
+
+
+def _auc(event: Event, confidence: float) -> Row:
+    """Take the AUC as a proportion with DeLong's variance, plus one random row's."""
+    auc, (as_miss, as_hit) = auc_terms(event)
+    influence = np.where(event.hit, as_hit, as_miss)
+    totals = np.bincount(event.hit, event.share)
     step = min((event.steps / totals).max(), 1.0)
     variance = event.observations.cautious_variance(influence)
     variance += step**2 * ((auc - 0.5) ** 2 + 1 / 12)

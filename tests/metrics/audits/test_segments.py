@@ -200,6 +200,21 @@ def test_the_display_draws_the_worst_segments_and_keeps_text_as_text():
     display = SegmentDisplay.from_predictions(Y, PROBA, features=frame, n_segments=3)
     display.figure_.canvas.draw()
     drawn = display.realized_.get_offsets()[:, 0]
-    np.testing.assert_allclose(drawn, AUDIT.segments.realized[:3])
+    np.testing.assert_allclose(drawn, AUDIT.segments.query("~is_copy").realized[:3])
     model = LogisticRegression().fit(X[["age"]], Y)
     assert len(SegmentDisplay.from_estimator(model, X[["age"]], Y).audit.segments) == 4
+
+
+def test_forty_clusters_keep_the_level_and_have_power():
+    found = []
+    for seed in range(24):
+        rng, site = np.random.default_rng(seed), np.arange(2000) % 40
+        X = np.column_stack([rng.random(40)[site], rng.random(2000)])
+        odds, shift = rng.normal(size=40)[site], 2.5 * (seed % 2)
+        luck = np.where(rng.random(2000) < 0.5, rng.random(40)[site], rng.random(2000))
+        y = luck < expit(odds + shift * ((X[:, 0] > 0.6) & (X[:, 1] < 0.33)))
+        found.append(
+            audit_segments(y, expit(odds), features=X, groups=site).p_value <= 0.05
+        )
+    assert sum(found[::2]) <= 3
+    assert sum(found[1::2]) >= 7
