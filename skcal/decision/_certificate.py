@@ -15,6 +15,8 @@ N_CUTOFFS = 50
 # The chance of certifying something for which labels are counted.
 WANTED_POWER = 0.8
 MOST_GROWTH = 1000
+# Fewer independent rows than this cannot show that more of them would not help.
+FEWEST_TO_TELL = 30
 # Of about equally likely starts, the widest leaves the fewest tests to fail.
 WIDTH_EXPONENT = 0.1
 
@@ -73,10 +75,13 @@ class RiskCoverage(NamedTuple):
 
         A fixed sequence of tests spends the whole chance of error on each.
         """
-        power = self.predicted.power(limit, confidence).prod(axis=1)
-        start = int((power * self.automated**WIDTH_EXPONENT).argmax())
+        start = self._start(limit, confidence)
         passed = int((self.bounds[start:] <= limit).all(axis=1).cumprod().sum())
         return start + passed - 1 if passed else None
+
+    def _start(self, limit: float, confidence: float) -> int:
+        power = self.predicted.power(limit, confidence).prod(axis=1)
+        return int((power * self.automated**WIDTH_EXPONENT).argmax())
 
     def labels_needed(self, limit: float, confidence: float, among: slice) -> float:
         """Return how many labels would probably certify one of these cut-offs."""
@@ -86,20 +91,35 @@ class RiskCoverage(NamedTuple):
                 return float(f"{growth * self.n_labels:.2g}")
         return np.inf
 
-    def advice(self, limit: float, needed: float, among: slice) -> str:
+    def advice(
+        self, limit: float, confidence: float, needed: float, among: slice
+    ) -> str:
         """Say what stands in the way of a certificate, and what would give one."""
-        best = self.bounds[among][self.bounds[among].max(axis=1).argmin()]
-        where, or_merge = "", ""
+        bounds = self.bounds[among]
+        shown = bounds[bounds.max(axis=1).argmin()]
+        which, caveat = "The lowest bound" if len(bounds) > 1 else "Their bound", ""
+        if shown.max() <= limit:
+            start = self._start(limit, confidence)
+            shown = self.bounds[start]
+            which = f"The first test's bound, at {self.automated[start]:.0%} automated,"
+            caveat = " A cut-off picked after seeing the bounds would not be certified."
+        worst, where, or_merge = shown.argmax(), "", ""
         if self.populations is not None:
-            where = f", in {name_of(self.populations[best.argmax()])}"
+            where = f", in the group {name_of(self.populations[worst])}"
             or_merge = " Or merge small groups of sensitive_features."
-        mend = f"About {needed:,.0f} labels would be needed, not {self.n_labels:,.0f}."
-        if needed == np.inf:
+        mass, unit = self.predicted.mass[-1, worst], self.predicted.unit[-1, worst]
+        if needed < np.inf:
+            mend = (
+                f"About {needed:,.0f} labels would be needed, not {self.n_labels:,.0f}."
+            )
+        elif mass <= FEWEST_TO_TELL * unit:
+            mend = "Label more rows: these are too few to tell how many are needed."
+        else:
             mend = (
                 "More labels are unlikely to help, since even those rows are expected "
                 f"to exceed {readable(limit)}. Raise max_error, or improve the model."
             )
-        return f"The lowest bound is {readable(best.max())}{where}. {mend}{or_merge}"
+        return f"{which} is {readable(shown.max())}{where}.{caveat} {mend}{or_merge}"
 
     def table(self, chosen: int | None) -> pd.DataFrame:
         """Return a row per cut-off."""

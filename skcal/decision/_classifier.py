@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._arrays import Array, Tensor, namespace, to_numpy
 from .._inputs import (
@@ -81,7 +81,7 @@ class DecisionClassifier(RecalibratedClassifier, auto_wrap_output_keys=None):
         ``bound`` in the worst group. ``chosen`` marks the cut-off in use.
     labels_needed_ : float or None
         If nothing is certified, about how many labels would certify something with a
-        chance of 80%; infinite if none would.
+        chance of 80%; infinite if none would, or if the rows are too few to tell.
     estimator_, estimators_, calibrator_, classes_
         As in the wrapper.
 
@@ -212,7 +212,7 @@ class DecisionClassifier(RecalibratedClassifier, auto_wrap_output_keys=None):
         if features is None and self._own_units:
             raise ValueError(
                 "The costs were read from features= in fit, and X cannot stand in for "
-                "them. Pass features= here too."
+                "them. Pass features= here too. In a search, turn metadata routing on."
             )
         table = features_or_X(self.estimator, X, check_features(features, X))
         return proba, namespace(proba).constant(self._rule.units(table))
@@ -253,6 +253,11 @@ class DecisionClassifier(RecalibratedClassifier, auto_wrap_output_keys=None):
                 "one for each label."
             )
         if self.estimator is None:
+            if self.sensitive_column is not None:
+                raise ValueError(
+                    "Without an estimator, every column of X is a score. Leave out "
+                    "sensitive_column, and pass the groups as sensitive_features."
+                )
             refuse_own_declarations(
                 [self.calibrator], self.input_type, self.classes, "DecisionClassifier"
             )
@@ -307,14 +312,15 @@ class DecisionClassifier(RecalibratedClassifier, auto_wrap_output_keys=None):
                 needed = self.labels_needed_ = curve.labels_needed(
                     limit, level, slice(None)
                 )
+                advice = curve.advice(limit, level, needed, slice(None))
                 warn(
                     f"These rows certify no automation at max_error={limit}, so every "
-                    f"row needs a review. {curve.advice(limit, needed, slice(None))}"
+                    f"row needs a review. {advice}"
                 )
         elif limit is not None and curve.bounds[chosen].max() > limit:
             among = slice(chosen, int(chosen or 0) + 1)
             advice = curve.advice(
-                limit, curve.labels_needed(limit, level, among), among
+                limit, level, curve.labels_needed(limit, level, among), among
             )
             if (widest := curve.widest_certified(limit, level)) is not None:
                 advice += (
@@ -345,6 +351,7 @@ class DecisionClassifier(RecalibratedClassifier, auto_wrap_output_keys=None):
                 "out."
             )
         self.estimator_ = None
+        self._check_score_names(rows.whole_X, reset=True)
         self.n_features_in_ = (*np.shape(rows.X), 1)[1]
         return HeldOutScores.of_scores(
             rows.with_weight(),
@@ -359,8 +366,14 @@ class DecisionClassifier(RecalibratedClassifier, auto_wrap_output_keys=None):
         if self.estimator is not None:
             return super()._scores(rows)
         check_column_names(rows.X, self.classes_)
+        self._check_score_names(rows.X, reset=False)
         # The map was fitted to an array, and would warn of a table's names.
         return [np.asarray(rows.X) if column_names(rows.X) else rows.X]
+
+    def _check_score_names(self, X: Any, *, reset: bool) -> None:
+        """Record the names of saved scores, or refuse a table with other names."""
+        if reset or (column_names(X) and hasattr(self, "feature_names_in_")):
+            validate_data(self, X, reset=reset, skip_check_array=True, ensure_2d=False)
 
     def _reads_scores(self) -> bool:
         return self.estimator is None

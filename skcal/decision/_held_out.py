@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from .._arrays import Array, Scores, to_numpy
 from .._inputs import Sample
@@ -40,7 +41,7 @@ def cross_fitted(
         return served, own
     # Equal priorities must not be ranked in the order of the table.
     luck = np.random.default_rng(0).permutation(len(sample))
-    parts = []
+    parts, refit = [], _for_any_group(refit)
     for train, test in folds:
         rows = held_out.rows
         if not np.array_equal(train[train > 0], sample.weight[train > 0]):
@@ -56,6 +57,12 @@ def cross_fitted(
         parts.append((at[order], test[at][order], proba[order], np.sort(own[at])))
     at, weight, proba, ranked = map(np.concatenate, zip(*parts, strict=True))
     return replace(sample.take(at), weight=weight, scores=Scores(proba)), ranked
+
+
+def _for_any_group(calibrator: Any) -> Any:
+    """Let a per-group map serve a group whose rows are all in the held-out fold."""
+    names = [k for k in calibrator.get_params() if k.endswith("unknown_group")]
+    return clone(calibrator).set_params(**dict.fromkeys(names, "pooled"))
 
 
 def _folds(sample: Sample, reads_features: bool) -> list[tuple[Array, Array]]:

@@ -132,3 +132,14 @@ def test_mistakes_are_refused_before_any_fit(settings, message):
     with pytest.raises(ValueError, match=message):
         DecisionClassifier(Counted(), **settings).fit(X, Y)
     assert not Counted.fits
+
+
+def test_saved_scores_keep_their_columns():
+    scores = pd.DataFrame(PROBA, columns=["cat", "dog", "eel"])
+    model = DecisionClassifier(None, VectorScaling()).fit(scores, Y)
+    assert_array_equal(model.predict(scores), model.predict(PROBA))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(scores[["eel", "dog", "cat"]])
+    assert not hasattr(model.fit(PROBA, Y), "feature_names_in_")
+    with pytest.raises(ValueError, match="every column of X is a score"):
+        model.set_params(sensitive_column="site").fit(scores.assign(site=1), Y)

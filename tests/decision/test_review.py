@@ -113,7 +113,7 @@ def test_a_population_that_is_never_held_out_is_not_certified():
     model = DecisionClassifier(
         LogisticRegression(), skcal.VectorScaling(), max_error=0.2, cv=folds
     )
-    with pytest.warns(UserWarning, match="in north"):
+    with pytest.warns(UserWarning, match="in the group north"):
         model.fit(risk[:, None], y, sensitive_features=site)
 
 
@@ -159,3 +159,29 @@ def test_the_curve_is_drawn():
     chosen = table[table["chosen"]].squeeze()
     assert display.ax_.lines[1].get_xdata()[0] == chosen["automated"]
     assert chosen["error"] < chosen["bound"] <= 0.1
+
+
+def test_a_per_group_map_may_have_a_group_in_one_fold_alone():
+    site = np.minimum(np.arange(1000), 1)
+    calibrator = skcal.GroupwiseCalibration(skcal.VectorScaling())
+    model = DecisionClassifier(None, calibrator, capacity=0.1)
+    model.fit(*rows(0), sensitive_features=site)
+    with pytest.raises(ValueError, match="had no calibration rows"):
+        model.needs_review([0.5], [2])
+
+
+def test_a_tiny_group_is_not_blamed_on_the_model():
+    risk, y = rows(0)
+    site = np.where(np.arange(1000) == abs(risk - 0.5).argmin(), "tiny", "large")
+    with pytest.warns(UserWarning, match="in the group tiny. Label more rows"):
+        triage(max_error=0.1).fit(risk, y, sensitive_features=site)
+
+
+def test_a_warning_quotes_the_bound_that_failed():
+    risk = np.repeat([0.01, 0.02, 0.5], 500)
+    rank = np.arange(1500) % 500
+    y = rank < np.repeat([0, 40, 250], 500)
+    model = DecisionClassifier(None, skcal.InterceptScaling(), max_error=0.04)
+    with pytest.warns(UserWarning, match="first test's bound, at 67% automated"):
+        model.fit(risk, y)
+    assert model.risk_coverage_["bound"].min() < 0.04
