@@ -82,3 +82,11 @@ def test_a_wrapper_has_intervals_if_its_map_does():
     assert 0.05 < np.mean(upper - lower) < 0.2
     with pytest.raises(ValueError, match="confidence"):
         model.predict_interval(X, 90)
+
+
+def test_the_noise_that_a_map_has_learnt_is_no_evidence():
+    rng = np.random.default_rng(0)
+    proba, new = rng.dirichlet(np.ones(3), (2, 500))
+    model = IntervalCalibration(skcal.HistogramBinning(n_bins=100))
+    lower, upper = model.fit(proba, rng.integers(3, size=500)).predict_interval(new)
+    assert np.mean((lower <= 1 / 3) & (upper >= 1 / 3)) > 0.8

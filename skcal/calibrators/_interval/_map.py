@@ -1,18 +1,22 @@
 """A map that also says how sure each of its probabilities is."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit, stdtrit
 
 from ..._arrays import Array, Scores, Tensor, like_input, to_numpy
-from ..._estimator import Block, fit_nested, mapped_sample
+from ..._estimator import Block, fit_nested, mapped_sample, predict_sample
 from ..._inputs import Sample, check_features, check_number
+from ..._models import share_rows
+from ..._softmax import score_keys
 from .._base import BaseCalibrator, check_map
 from .._stacking import StackedCalibration
 from ._posterior import log_odds_posterior
 
 SUREST = 1e-15
+N_FOLDS = 3
 
 
 class IntervalCalibration(BaseCalibrator):
@@ -117,11 +121,12 @@ class IntervalCalibration(BaseCalibrator):
             margin = _margin(sample.scores)
             finite = margin[np.isfinite(margin)]
             self._margins = finite.min(initial=0) - 1, finite.max(initial=0) + 1
-        proba = mapped_sample(inner, sample).scores.proba()
+        rows, proba = sample, mapped_sample(inner, sample).scores.proba()
+        # The default map learns too little of any one label to sort the rows by it.
+        if self._margins is None and self.calibrator is not None:
+            rows, proba = _cross_fitted(self.calibrator_, sample) or (rows, proba)
         self._curves = [
-            log_odds_posterior(
-                sample, self._logit(sample.scores, proba, at), sample.y == at
-            )
+            log_odds_posterior(rows, self._logit(rows.scores, proba, at), rows.y == at)
             for at in range(sample.n_classes == 2, sample.n_classes)
         ]
         self._freedom = np.inf
@@ -144,6 +149,29 @@ class IntervalCalibration(BaseCalibrator):
 
     def _apply(self, block: Block, features: Any) -> Tensor:
         return block.output(self.calibrator_, features)
+
+
+def _cross_fitted(fitted: Any, sample: Sample) -> tuple[Sample, Array] | None:
+    """Return the rows, with the output of copies of a map that did not see them.
+
+    A flexible map's own rows would confirm whatever noise it has learnt.
+    """
+
+    def keys() -> tuple[Array, Array]:
+        # Rows with equal scores are no copies of each other to a map of features.
+        every = np.arange(len(sample))
+        return (every, every) if fitted._uses_features() else score_keys(sample)
+
+    parts = []
+    for train, test in share_rows(sample, N_FOLDS, keys):
+        seen = replace(sample.take(train > 0), weight=train[train > 0])
+        at = np.flatnonzero(test)
+        proba = predict_sample(fit_nested(fitted, seen), sample.take(at))
+        parts.append((at, test[at], proba))
+    if not parts:
+        return None
+    at, weight, proba = map(np.concatenate, zip(*parts, strict=True))
+    return replace(sample.take(at), weight=weight), proba
 
 
 def _margin(scores: Scores) -> Array:
