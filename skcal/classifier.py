@@ -71,9 +71,9 @@ SOURCE_ROWS, SOURCE_ENTRIES = 50_000, 2**22
 
 
 def _has_intervals(wrapper: Any) -> bool:
-    return hasattr(
-        getattr(wrapper, "calibrator_", wrapper.calibrator), "predict_interval"
-    )
+    calibrator = getattr(wrapper, "calibrator_", wrapper.calibrator)
+    steps, last, _ = unwrap(calibrator)
+    return not steps and hasattr(last, "predict_interval")
 
 
 class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
@@ -349,7 +349,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         """
         scored = self._scored(X, None, features)
         ends = [
-            self.calibrator_.predict_interval(
+            unwrap(self.calibrator_).model.predict_interval(
                 each, confidence, features=scored.features
             )
             for each in scored.X

@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 from sklearn import config_context
 
 import skcal
@@ -143,9 +144,27 @@ def dispatch():
         yield
 
 
-def run(graph, **inputs):
+def outputs(graph, **tables):
+    """Feed a graph its tables, whole or by column, and return each of its outputs."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
-    names = [each.name for each in session.get_inputs()]
-    return session.run(["probabilities"], {name: inputs[name] for name in names})[0]
+    session, feed = onnxruntime.InferenceSession(graph.SerializeToString(), options), {}
+    for each in session.get_inputs():
+        if (values := tables.get(each.name)) is None:
+            name, _, column = each.name.rpartition(".")
+            table = tables[name or "X"]
+            values = (
+                table[[column]]
+                if hasattr(table, "columns")
+                else table[:, [int(column[1:])]]
+            )
+        values = np.asarray(values)
+        if "string" in each.type:
+            values = np.where(pd.isna(values), "", values.astype(str)).astype(object)
+        feed[each.name] = values.astype(float) if "double" in each.type else values
+    names = [each.name for each in session.get_outputs()]
+    return dict(zip(names, session.run(names, feed), strict=True))
+
+
+def run(graph, **tables):
+    return outputs(graph, **tables)["probabilities"]

@@ -1,6 +1,6 @@
 """How often IntervalCalibration's 90% intervals hold a known curve, and their width.
 
-The first four curves guided the design, and the others played no part in it. The tails
+The last five curves played no part in the design, and the others guided it. The tails
 are the tenth of the rows at each end of the scores.
 """
 
@@ -46,6 +46,26 @@ CURVES = {
     "dip": (
         lambda r, n: r.normal(0, 1.3, n),
         lambda z: special.expit(z - 1.2 * np.exp(-((z - 1) ** 2))),
+    ),
+    "cloglog": (
+        lambda r, n: r.normal(-0.5, 1.4, n),
+        lambda z: -np.expm1(-np.exp(z.clip(max=5))),
+    ),
+    "two peaks": (
+        lambda r, n: r.normal(r.choice([-4, 3], n), 1.2),
+        lambda z: special.expit(0.6 * z + 0.5),
+    ),
+    "ceiling": (
+        lambda r, n: special.logit(r.random(n)),
+        lambda z: 0.7 * special.expit(1.5 * z),
+    ),
+    "root": (
+        lambda r, n: special.logit(r.beta(0.5, 3, n)),
+        lambda z: special.expit(z) ** 0.6,
+    ),
+    "kink": (
+        lambda r, n: r.normal(-1, 2, n),
+        lambda z: special.expit(np.where(z < -1, 1.8 * z + 0.8, 0.4 * z - 0.6)),
     ),
 }
 DESIGNS = ["clusters", "survey weights", "downsampled", "5 classes", "30 classes"]

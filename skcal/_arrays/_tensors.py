@@ -28,7 +28,15 @@ def library_namespace(array: Tensor) -> Namespace:
     """Return the operations for a tensor; export registers those of its graphs."""
     from array_api_compat import array_namespace, device
 
-    return Namespace(array_namespace(array), device(array))
+    library, place = array_namespace(array), device(array)
+    if "float64" not in library.__array_namespace_info__().dtypes(device=place):
+        raise TypeError(
+            "skcal predicts in float64, which this array's library or device, "
+            f"{place}, "
+            "lacks. Pass a NumPy array, or move the array to the CPU. In JAX, call "
+            "jax.config.update('jax_enable_x64', True)."
+        )
+    return Namespace(library, place)
 
 
 def dispatched(X: Any) -> bool:

@@ -232,16 +232,22 @@ class BaseCalibrator(ProbabilityEstimator):
             return xp.at_least(
                 np.ascontiguousarray(mapped) if xp is NUMPY else mapped, PROBA_FLOOR
             )
-        proba = xp.empty((n_rows, scores.n_classes), dtype=xp.float64, device=xp.device)
-        for rows in scores.blocks(self._block_entries()):
+
+        def mapped_rows(rows: slice) -> Tensor:
             part = None if features is None else index_rows(features, rows)
-            mapped = Block(xp, scores.take(rows)).through(self, part)
-            if xp is NUMPY:
-                # Along very short rows, NumPy would spend its time between them.
-                order: Any = "F" if scores.n_classes <= SHORT_ROW else "K"
-                np.maximum(mapped, PROBA_FLOOR, out=proba[rows], order=order)
-            else:
-                proba[rows, :] = xp.at_least(mapped, PROBA_FLOOR)
+            return Block(xp, scores.take(rows)).through(self, part)
+
+        blocks = scores.blocks(self._block_entries())
+        if xp is not NUMPY:
+            # Some libraries' arrays cannot be written to.
+            return xp.concat(
+                [xp.at_least(mapped_rows(at), PROBA_FLOOR) for at in blocks]
+            )
+        proba = np.empty((n_rows, scores.n_classes))
+        # Along very short rows, NumPy would spend its time between them.
+        order: Any = "F" if scores.n_classes <= SHORT_ROW else "K"
+        for rows in blocks:
+            np.maximum(mapped_rows(rows), PROBA_FLOOR, out=proba[rows], order=order)
         return proba
 
     def _read_scores(self, X: Any, *, reset: bool) -> Scores:

@@ -1,24 +1,21 @@
-"""Other libraries' estimators inside a graph, through skl2onnx and onnxmltools."""
+"""Any other step or model inside a graph, through skl2onnx and onnxmltools."""
 
 import sys
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
+from unittest.mock import patch
 
 import ndonnx as ndx
 import numpy as np
 import onnx
 import spox
-from sklearn.compose import ColumnTransformer
-from sklearn.multiclass import OneVsRestClassifier
-from sklearn.multioutput import MultiOutputClassifier
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.svm import LinearSVC
+import spox.opset.ai.onnx.v21 as op
+from sklearn import linear_model
 
 from .._arrays import Tensor
-from .._models import unwrap
-from ._graph import GRAPH, open_session, refusal
-from ._inputs import Input
+from ._frame import Frame
+from ._graph import GRAPH, Record, open_session, refusal
 
 OPSETS = {"": 21, "ai.onnx.ml": 3}
 TYPES = {
@@ -35,43 +32,39 @@ FOREST_ZERO = 1e-5
 
 
 def _skl2onnx() -> Any:
-    """Import it only for a wrapped model, since it lags behind scikit-learn."""
-    try:
+    """Import it, though version 1.20 names two classes that scikit-learn 1.10 lacks."""
+    with ExitStack() as placeholders:
+        for name in "PassiveAggressiveClassifier", "PassiveAggressiveRegressor":
+            if not hasattr(linear_model, name):
+                placeholders.enter_context(
+                    patch.object(linear_model, name, type(name, (), {}), create=True)
+                )
         return import_module("skl2onnx")
-    except ImportError as error:
-        raise ImportError(
-            f"Exporting a wrapped model needs skl2onnx, whose import fails: {error}. "
-            "Install 'skcal[onnx]' and a scikit-learn that skl2onnx supports (below "
-            "1.10 for skl2onnx 1.20), or export the fitted map alone."
-        ) from error
 
 
-def transformed(steps: list[Any], X: Input | Tensor) -> Tensor:
-    """Return what the transformers of a pipeline make of ``X``, in float64."""
-    if not isinstance(X, Input):
-        inputs = {"X": X}
-    elif X.names and isinstance(steps[0], ColumnTransformer):
-        inputs = {str(name): X.column(at) for at, name in enumerate(X.names)}
-    else:
-        inputs = {"X": X.whole()}
-    return _run(*_convert(make_pipeline(*steps), inputs, {}))
+def converted_step(step: Any, frame: Frame, record: Record) -> Tensor:
+    """Return what a transformer makes of some columns, in float64."""
+    graph, x = _convert(step, frame, {}, record)
+    width = np.shape(step.transform(frame.example))[1]
+    return ndx.reshape(_run(graph, x), (-1, width))
 
 
-def predicted(model: Any, X: Tensor, method: str) -> Tensor:
-    """Return a classifier's probabilities or margins for a matrix, in float64."""
+def converted_scores(model: Any, frame: Frame, method: str, record: Record) -> Tensor:
+    """Return a classifier's probabilities or margins, in float64."""
     _register_boosters()
     wanted = {"raw_scores": True} if method == "decision_function" else {}
-    # Every other classifier's converter would return a dict for each row.
-    if not isinstance(model, LinearSVC):
-        wanted["zipmap"] = False
-    graph, inputs = _convert(model, {"X": X}, wanted)
+    graph, x = _convert(model, frame, wanted | {"zipmap": False}, record)
     link = _take_link(graph)
-    scores = _run(graph, inputs)
-    binary = len(model.classes_) == 2
-    scores = ndx.reshape(scores, (-1, len(model.classes_)))
+    for node in _trees(graph):
+        given = {each.name: each for each in node.attribute}
+        frame.note_cuts(
+            np.array(given["nodes_featureids"].ints),
+            np.array(given["nodes_values"].floats),
+        )
+    scores = ndx.reshape(_run(graph, x), (-1, len(model.classes_)))
     margin = ndx.reshape(scores[:, 1], (-1, 1))
     if method == "decision_function":
-        return margin if binary else scores
+        return margin if len(model.classes_) == 2 else scores
     if link == "LOGISTIC":
         return GRAPH.softmax(ndx.concat([GRAPH.zeros_like(margin), margin], axis=1))
     if link == "NONE":
@@ -79,96 +72,71 @@ def predicted(model: Any, X: Tensor, method: str) -> Tensor:
     return scores
 
 
-def predicted_labels(model: Any, X: Tensor, method: str) -> Tensor:
-    """Return a multilabel model's probability or margin for each label."""
-    if isinstance(model, MLPClassifier):
-        return predicted(model, X, method)
-    if not isinstance(model, OneVsRestClassifier | MultiOutputClassifier):
-        raise refusal(
-            f"A multilabel {type(model).__name__}",
-            "Wrap it in OneVsRestClassifier, or export the fitted map alone and feed "
-            "it the estimator's scores.",
-        )
-    columns = []
-    for member in model.estimators_:
-        # One-vs-rest keeps a label that never varied in y_, in place of a model.
-        seen = np.unique(member.y_ if hasattr(member, "y_") else member.classes_)
-        if len(seen) == 1:
-            low, high = (0.0, 1.0) if method == "predict_proba" else (-np.inf, np.inf)
-            first = ndx.reshape(X[:, 0], (-1, 1))
-            columns.append(GRAPH.full_like(first, high if seen[0] == 1 else low))
-            continue
-        head, last, _ = unwrap(member)
-        scores = predicted(last, transformed(head, X) if head else X, method)
-        columns.append(ndx.reshape(scores[:, -1], (-1, 1)))
-    return ndx.concat(columns, axis=1)
-
-
 def _convert(
-    model: Any, inputs: dict[str, Tensor], options: dict[str, bool]
-) -> tuple[onnx.ModelProto, dict[str, Tensor]]:
-    """Return a model's graph and its inputs: in float64 if it runs, else float32."""
-    skl2onnx = _skl2onnx()
-    for dtype in ndx.float64, ndx.float32:
-        cast = {
-            k: x if x.dtype == ndx.utf8 else ndx.astype(x, dtype)
-            for k, x in inputs.items()
-        }
-        types = [
-            (
-                k,
-                getattr(skl2onnx.common.data_types, TYPES[x.dtype])(
-                    [None, *x.shape[1:]]
-                ),
+    model: Any, frame: Frame, options: dict[str, bool], record: Record
+) -> tuple[onnx.ModelProto, Tensor]:
+    """Return a model's graph and its input: in float64 if it runs, else float32."""
+    skl2onnx, name = _skl2onnx(), type(model).__name__
+    record.converted.append(name)
+    if all(each.is_text and not each.filled for each in frame.columns):
+        forms = [ndx.concat([each.block for each in frame.columns], axis=1)]
+    elif texts := [each for each in frame.columns if each.is_text and each.source]:
+        column = texts[0].source and texts[0].source.label(texts[0].position)
+        raise refusal(
+            f"{name} on the text column {column!r}",
+            "Encode the column first, with one of scikit-learn's encoders.",
+        )
+    else:
+        x = frame.matrix()
+        if not _takes_gaps(model, frame):
+            # An operator that fails on such a row would fail its whole batch.
+            record.valid.append(
+                GRAPH.row_sums(ndx.astype(~ndx.isfinite(x), ndx.float64)) == 0
             )
-            for k, x in cast.items()
-        ]
+            x = ndx.where(ndx.isfinite(x), x, 0.0)
+        forms = [ndx.astype(x, each) for each in (ndx.float64, ndx.float32)]
+    for x in forms:
+        kind = getattr(skl2onnx.common.data_types, TYPES[x.dtype])
         try:
             graph = skl2onnx.convert_sklearn(
                 model,
-                initial_types=types,
+                initial_types=[("X", kind([None, x.shape[1]]))],
                 options={id(model): options} if options else None,
                 target_opset=OPSETS,
             )
-            if dtype == ndx.float64:
-                _widen_imputers(graph.graph)
             open_session(graph)
         except Exception as error:
             cause = error
             continue
         # ONNX stores thresholds in float32, so the rows must be rounded likewise.
-        if dtype == ndx.float32 or not _trees(graph):
-            return graph, cast
-    steps = getattr(model, "steps", [("", model)])
+        if x.dtype != ndx.float64 or not _trees(graph):
+            return graph, x
     raise refusal(
-        " + ".join(type(step).__name__ for _, step in steps),
-        "Register a converter with skl2onnx, or export the fitted map alone and feed "
-        f"it the estimator's scores. The conversion failed with: {str(cause)[:400]}",
+        name,
+        "Use a supported step, register a converter with skl2onnx, or export the "
+        "fitted map alone and feed it the estimator's scores. The conversion failed "
+        f"with: {str(cause)[:400]}",
     ) from cause
 
 
-def _widen_imputers(graph: onnx.GraphProto) -> None:
-    """Restate the operator that fills in NaN, which ONNX Runtime has only in float32.
-
-    Scaling in float32 after it would move values across the thresholds of trees.
-    """
-    for position, node in reversed(list(enumerate(graph.node))):
-        given = {each.name: each for each in node.attribute}
-        replaced = given.get("replaced_value_float")
-        if replaced is None or not np.isnan(replaced.f):
-            continue
-        (x,), (filled,) = node.input, node.output
-        gaps, fill = f"{filled}_gaps", f"{filled}_fill"
-        values = np.array(given["imputed_value_floats"].floats, dtype=np.float64)
-        graph.initializer.append(onnx.numpy_helper.from_array(values, fill))
-        node.CopyFrom(onnx.helper.make_node("Where", [gaps, fill, x], [filled]))
-        graph.node.insert(position, onnx.helper.make_node("IsNaN", [x], [gaps]))
+def _takes_gaps(model: Any, frame: Frame) -> bool:
+    """Tell whether a step accepts a row of missing values."""
+    gaps = np.full((1, len(frame.columns)), np.nan)
+    try:
+        (model.predict if hasattr(model, "classes_") else model.transform)(gaps)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
-def _run(model: onnx.ModelProto, inputs: dict[str, Tensor]) -> Tensor:
+def _run(model: onnx.ModelProto, x: Tensor) -> Tensor:
     """Join a converted graph to the traced one, and return its last output, widened."""
-    outputs = spox.inline(model)(*(x.unwrap_spox() for x in inputs.values()))
-    return ndx.astype(ndx.asarray(list(outputs.values())[-1]), ndx.float64)
+    # Some operators fail on an empty batch, so there is always one more row.
+    blank = np.full((1, x.shape[1]), "" if x.dtype == ndx.utf8 else 0.0)
+    padded = ndx.concat([x, ndx.astype(ndx.asarray(blank), x.dtype)], axis=0)
+    output = ndx.asarray(list(spox.inline(model)(padded.unwrap_spox()).values())[-1])
+    kept = op.slice(output.unwrap_spox(), *(op.const([at]) for at in (0, -1, 0)))
+    return ndx.astype(ndx.asarray(kept), ndx.float64)
 
 
 def _trees(model: onnx.ModelProto) -> list[onnx.NodeProto]:

@@ -32,6 +32,8 @@ def first_maps(fitted: Any) -> list[Any]:
             first.calibrator_ if first.estimator is None else first.estimator
         )
     members = getattr(first, "estimators_", None) or [first.estimator_]
+    if members == [None]:
+        return first_maps(first.calibrator_)
     return [each for member in members for each in first_maps(member)]
 
 
@@ -60,12 +62,17 @@ def named_as_in_fit(reader: Any, scores: Array) -> Any:
     return pd.DataFrame(scores, columns=names) if fits else scores
 
 
-def made_up_groups(groups: Array) -> Array:
-    """Return each group once, with a column for each part of its name."""
-    table = pd.DataFrame(as_objects(groups).tolist())
-    plain = {dtype.kind for dtype in table.dtypes} in map(set, "biuf")
-    rows = table.to_numpy(None if plain else object)
-    return rows[:, 0] if rows.shape[1] == 1 else rows
+def made_up_groups(fitted: Any) -> Any:
+    """Return each group of a map once, with a column for each part of its name."""
+    table = pd.DataFrame(as_objects(fitted.groups_).tolist())
+    if table.shape[1] == 1:
+        return table[0].to_numpy(None if table[0].dtype.kind in "biuf" else object)
+    names = getattr(fitted, "_group_columns", None) or ()
+    return (
+        table.set_axis(names, axis=1)
+        if len(names) == table.shape[1]
+        else table.to_numpy()
+    )
 
 
 def made_up_features(fitted: Any) -> pd.DataFrame | None:
@@ -75,8 +82,12 @@ def made_up_features(fitted: Any) -> pd.DataFrame | None:
         if getattr(each, "_layout", None) is not None:
             return _drawn_table(each._layout, each._coding, generator)
     keys = [key for each in maps for key in getattr(each, "_feature_columns", ())]
-    if not keys:
-        return None
+    return made_up_units(keys) if keys else None
+
+
+def made_up_units(keys: list[Any]) -> pd.DataFrame:
+    """Draw amounts for the columns that have these names or positions."""
+    generator = np.random.default_rng(0)
     names = [key for key in dict.fromkeys(keys) if isinstance(key, str)]
     width = max([len(names), *(max(key + 1, -key) for key in keys if key not in names)])
     amounts = generator.lognormal(2, 2, (N_ROWS, width))
@@ -97,7 +108,13 @@ def _drawn_table(
         else:
             columns[at] = generator.uniform(coding["low"][n], coding["high"][n], N_ROWS)
     table = pd.DataFrame(dict(enumerate(columns)))
-    return table.set_axis(names, axis=1) if layout["named"] else table
+    if not layout["named"]:
+        return table
+    # With text, each column is an input, and those that are not read need none.
+    has_text = any(each and isinstance(each[0], str) for each in layout["categories"])
+    return table.set_axis(names, axis=1).iloc[
+        :, sorted(layout["positions"]) if has_text else slice(None)
+    ]
 
 
 def _maps_within(fitted: Any) -> Iterator[Any]:

@@ -1,14 +1,29 @@
 """The operations on the arrays of a graph that is being traced."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import ndonnx as ndx
+import numpy as np
 import onnx
 import onnxruntime
 import spox.opset.ai.onnx.v21 as op
 
 from .._arrays import Array, Namespace, Tensor, library_namespace
+
+
+@dataclass
+class Record:
+    """What tracing has met so far.
+
+    ``valid`` holds columns that mark the rows that a step accepts. ``models`` names
+    other libraries' estimators, and ``converted`` those among them that skl2onnx wrote.
+    """
+
+    valid: list[Tensor] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)
+    converted: list[str] = field(default_factory=list)
 
 
 def refusal(name: str, mend: str) -> ValueError:
@@ -72,6 +87,18 @@ class GraphNamespace(Namespace):
         return ndx.asarray(
             op.gather(self.constant(table).unwrap_spox(), index.unwrap_spox())
         )
+
+    def positions(self, column: Tensor, levels: Array) -> Tensor:
+        """Return each number's place among distinct levels, or -1; NaN stays."""
+        order = levels.argsort()
+        at = self.bins(levels[order][1:], column)
+        is_known = self.lookup(levels[order], at) == column
+        found = ndx.where(is_known, self.lookup(order.astype(float), at), -1.0)
+        return ndx.where(ndx.isnan(column), np.nan, found)
+
+    def single(self, x: Tensor) -> Tensor:
+        """Round to float32, and stay in float64."""
+        return ndx.astype(ndx.astype(x, ndx.float32), ndx.float64)
 
     def blend(self, weights: Array, parts: Sequence[Tensor]) -> Tensor:
         if len(parts) < 3:

@@ -1,14 +1,18 @@
-"""The inputs of a graph, shaped and typed after example rows."""
+"""The inputs of a graph: one matrix of numbers, or a typed input for each column."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import ndonnx as ndx
 import numpy as np
 import pandas as pd
+import spox.opset.ai.onnx.v21 as op
 from scipy import sparse
 
-from .._arrays import Tensor, to_numpy
+from .._arrays import Array, Tensor, to_numpy
 from .._inputs import (
     UNSEEN,
     Layout,
@@ -18,148 +22,249 @@ from .._inputs import (
     column_names,
     encode_features,
     layout_positions,
+    plain_value,
 )
 from ..utilities._units import read_units
-from ._graph import GRAPH
+from ._graph import GRAPH, refusal
 
-# How NumPy and pandas print a missing value.
-MISSING = ["nan", "None", "<NA>", "NaT"]
+MISSING = ""
 
 
 class Input:
-    """One input of the graph, with any number of rows like those of ``example``.
+    """A table that the graph reads, with any number of rows like those of ``example``.
 
-    A table that has any text is a matrix of strings, whose numbers the graph parses.
-    ``rows`` is the example as the graph takes it. ``valid`` collects columns that mark
-    the rows whose values skcal would accept.
+    ``table`` is the example with numbered columns, and ``arguments`` are the graph's
+    own inputs. While tracing, ``known`` collects the values that matter to the model in
+    each column, and ``valid`` the marks of the rows that skcal would accept.
     """
 
-    def __init__(self, example: Any) -> None:
-        self.example = example = to_numpy(example)
+    def __init__(self, name: str, example: Any) -> None:
+        self.name, self.example = name, (example := to_numpy(example))
         self.names: list[Any] = column_names(example)
-        if self.names:
+        self.shape: tuple[int, ...]
+        if self.names or isinstance(example, pd.DataFrame):
             columns = Table(example)
-            table = pd.DataFrame(
-                {at: columns.column(at).array for at in range(columns.width)}
+            self.table = pd.DataFrame(
+                {
+                    at: columns.column(at).reset_index(drop=True)
+                    for at in range(columns.width)
+                }
             )
-            rows = table.to_numpy()
+            self.shape = (columns.width,)
         else:
             rows = example.toarray() if sparse.issparse(example) else as_array(example)
-            table = pd.DataFrame(rows.reshape(len(rows), -1) if rows.size else None)
-        if not rows.size:
+            self.table = pd.DataFrame(
+                rows.reshape(len(rows), -1) if rows.size else None
+            )
+            self.shape = rows.shape[1:]
+        if self.table.empty:
             raise ValueError("The example rows are empty. Pass at least one row.")
-        dtypes = table.infer_objects().dtypes
-        self.kinds = [
-            getattr(getattr(each, "categories", None), "dtype", each).kind
-            for each in dtypes
-        ]
-        self.has_text = not set(self.kinds) <= set("biuf")
-        if self.has_text:
-            self.rows, dtype = rows.astype(str).astype(object), ndx.utf8
-        else:
-            if rows.dtype == object:
-                rows = np.where(pd.isna(rows), np.nan, rows).astype(np.float64)
-            self.rows, dtype = rows, ndx.from_numpy_dtype(rows.dtype)
-        self.values = ndx.argument(shape=("N", *rows.shape[1:]), dtype=dtype)
+        self.dtypes = [_number_type(column) for _, column in self.table.items()]
+        self.is_text = [each is None for each in self.dtypes]
+        self.known: dict[int, list[Any]] = defaultdict(list)
+        # How each text column spells a missing value to the model.
+        self.gaps = {
+            at: next(iter(self.table[at][self.table[at].isna()]), np.nan)
+            for at in np.flatnonzero(self.is_text).tolist()
+        }
         self.valid: list[Tensor] = []
+        self.arguments = self._declare()
+
+    @property
+    def by_column(self) -> bool:
+        """Whether each column is an input of its own."""
+        is_matrix_of_groups = self.name == "sensitive_features" and all(self.is_text)
+        return any(self.is_text) and bool(self.shape) and not is_matrix_of_groups
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the one input: the example's floats, whole groups, or doubles."""
+        if any(self.is_text):
+            return np.dtype(object)
+        common = np.result_type(*self.dtypes)
+        is_kept = common.kind == "f" or self.name == "sensitive_features"
+        return common if is_kept else np.dtype(np.float64)
+
+    def label(self, position: int) -> str:
+        """Return a column's name."""
+        return str(self.names[position]) if self.names else f"x{position}"
+
+    def _declare(self) -> dict[str, Tensor]:
+        if not self.by_column:
+            dtype = ndx.utf8 if any(self.is_text) else ndx.from_numpy_dtype(self.dtype)
+            return {self.name: ndx.argument(shape=("N", *self.shape), dtype=dtype)}
+        prefix = "" if self.name == "X" else f"{self.name}."
+        arguments = {
+            prefix + self.label(at): ndx.argument(
+                shape=("N", 1), dtype=ndx.utf8 if is_text else ndx.float64
+            )
+            for at, is_text in enumerate(self.is_text)
+        }
+        if len(arguments) < len(self.is_text) or "" in arguments:
+            raise refusal(
+                f"{self.name}, whose columns name the graph's inputs,",
+                "Give each column a name of its own.",
+            )
+        return arguments
+
+    def feed(self, table: pd.DataFrame) -> dict[str, Array]:
+        """Return rows like those of ``self.table`` as the graph takes them."""
+        if self.by_column:
+            columns = (
+                _fed(table[at], text)[:, None] for at, text in enumerate(self.is_text)
+            )
+            return dict(zip(self.arguments, columns, strict=True))
+        if any(self.is_text):
+            rows = np.column_stack([_fed(column, True) for _, column in table.items()])
+        elif self.dtype.kind == "f":
+            rows = table.to_numpy(self.dtype, na_value=np.nan)
+        else:
+            rows = table.to_numpy(self.dtype)
+        return {self.name: rows.reshape(len(table), *self.shape)}
+
+    def as_given(self, table: pd.DataFrame) -> Any:
+        """Return such rows in the example's kind of container."""
+        if self.names or isinstance(self.example, pd.DataFrame):
+            return table.set_axis(self.names or self.example.columns, axis=1)
+        rows = table.to_numpy().reshape(len(table), *self.shape)
+        return sparse.csr_matrix(rows) if sparse.issparse(self.example) else rows
 
     def whole(self) -> Tensor:
-        """Return the input as it is if it holds text, and otherwise in float64."""
-        return self.values if self.has_text else ndx.astype(self.values, ndx.float64)
+        """Return all columns as one matrix of float64."""
+        if any(self.is_text):
+            return ndx.concat(list(map(self.numbers, range(len(self.is_text)))), axis=1)
+        return ndx.astype(self.arguments[self.name], ndx.float64)
 
     def column(self, position: int) -> Tensor:
-        """Return one column, as strings if it holds text and otherwise in float64."""
-        is_number = self.kinds[position] in "biuf"
-        return self.numbers(position) if is_number else self._as_given(position)
+        """Return one column as it comes."""
+        values = list(self.arguments.values())
+        if self.by_column:
+            return values[position]
+        if values[0].ndim == 1:
+            return values[0][:, None]
+        return ndx.take(values[0], GRAPH.constant(np.array([position])), axis=1)
 
     def numbers(self, position: int) -> Tensor:
-        """Return one column in float64."""
-        column = self._as_given(position)
-        if self.has_text:
-            for words, number in (MISSING, "nan"), (["True"], "1"), (["False"], "0"):
-                if number == "nan" or self.kinds[position] == "b":
-                    column = ndx.where(
-                        ndx.extensions.isin(column, words), number, column
-                    )
+        """Return one column in float64, rounded as the example's type rounds it."""
+        if self.is_text[position]:
+            raise refusal(
+                f"Column {self.label(position)!r} of {self.name}, which holds text "
+                "and is read as a number,",
+                "A graph parses no text. Convert the column with pandas.to_numeric.",
+            )
+        column = self.column(position)
+        if self.dtypes[position] == np.float32:
+            column = ndx.astype(column, ndx.float32)
         return ndx.astype(column, ndx.float64)
 
-    def equals(self, position: int, value: Any) -> Tensor:
-        """Mark, as a column, the rows that have ``value`` at ``position``."""
-        if not isinstance(value, int | float):
-            return self._text(position) == str(value)
-        # Whole numbers may be too long for float64.
-        if self.rows.dtype.kind in "iu" and value == int(value):
-            return ndx.astype(self._as_given(position), ndx.int64) == int(value)
-        return self.numbers(position) == float(value)
+    def codes(self, position: int, categories: list[Any], seen: Any = ()) -> Tensor:
+        """Trace ``Vocabulary.find`` for a column; a missing value is NaN."""
+        self.known[position] += categories
+        if not isinstance(categories[0], str):
+            return self._number_codes(position, categories)
+        if not self.is_text[position]:
+            raise ValueError(
+                f"Column {self.label(position)!r} of the example rows holds numbers, "
+                "and "
+                "held text in fit. Pass it in the same form."
+            )
+        if MISSING in categories:
+            raise blank_refusal(self.label(position))
+        written = _fed(self.table[position].drop_duplicates(), True).tolist()
+        known = _spellings(categories, [*seen, *written]) | {MISSING: UNSEEN - 1}
+        codes = ndx.extensions.static_map(text := self.column(position), known, UNSEEN)
+        # A graph cannot tidy text, so it refuses a spelling that it does not know.
+        words = (r"\s+".join(map(_escaped, each.split())) for each in categories)
+        pattern = rf"(?i)\s*({'|'.join(words)})\s*"
+        is_akin = ndx.asarray(op.regex_full_match(text.unwrap_spox(), pattern=pattern))
+        self.valid.append(~is_akin | (codes != UNSEEN))
+        return ndx.where(codes < UNSEEN, np.nan, ndx.astype(codes, ndx.float64))
+
+    def _number_codes(self, position: int, categories: list[Any]) -> Tensor:
+        if self.dtype.kind in "iu":
+            # Whole numbers may be too long for float64.
+            column = ndx.astype(self.column(position), ndx.int64)
+            places = {int(each): at for at, each in enumerate(categories)}
+            return ndx.astype(
+                ndx.extensions.static_map(column, places, UNSEEN), ndx.float64
+            )
+        if len(np.unique(levels := np.array(categories, dtype=float))) < len(levels):
+            raise refusal(
+                f"Column {self.label(position)!r}, whose codes are too long for a "
+                "double,",
+                "Write them as text.",
+            )
+        return GRAPH.positions(self.numbers(position), levels)
 
     def encoded(self, layout: Layout) -> Tensor:
         """Trace ``encode_features``."""
         positions = layout_positions(Table(self.example), layout)
-        if self.values.ndim == 2 and not (self.has_text or any(layout["categories"])):
-            values = ndx.take(self.whole(), GRAPH.constant(np.array(positions)), axis=1)
-        else:
-            values = ndx.concat(
-                [
-                    self._codes(at, categories, layout.get("spellings", []))
-                    for at, categories in zip(
-                        positions, layout["categories"], strict=True
-                    )
-                ],
-                axis=1,
-            )
-        self._refuse(ndx.isinf(values))
-        return values
+        if self.shape and not (any(self.is_text) or any(layout["categories"])):
+            return ndx.take(self.whole(), GRAPH.constant(np.array(positions)), axis=1)
+        seen = layout.get("spellings", [])
+        columns = [
+            self.codes(at, categories, seen) if categories else self.numbers(at)
+            for at, categories in zip(positions, layout["categories"], strict=True)
+        ]
+        return ndx.concat(columns, axis=1)
+
+    def amounts(self, columns: Iterable[Any]) -> Tensor:
+        """Return the columns by which costs grow."""
+        places = (Table(self.example).position(key, "per_unit") for key in columns)
+        return ndx.concat(list(map(self.numbers, places)), axis=1)
 
     def units(self, columns: tuple[Any, ...]) -> Tensor:
         """Trace ``read_units``."""
-        table = Table(self.example)
-        values = ndx.concat(
-            [self.numbers(table.position(key, "per_unit")) for key in columns], axis=1
-        )
-        self._refuse(~ndx.isfinite(values))
+        self.refuse(~ndx.isfinite(values := self.amounts(columns)))
         return values
 
-    def _refuse(self, entries: Tensor) -> None:
-        self.valid.append(GRAPH.row_sums(ndx.astype(entries, ndx.int64)) == 0)
+    def refuse(self, entries: Tensor) -> None:
+        """Have the graph give NaN for the rows that hold a marked entry."""
+        self.valid.append(GRAPH.row_sums(ndx.astype(entries, ndx.float64)) == 0)
 
-    def _codes(
-        self, position: int, categories: list[Any] | None, seen: list[str]
-    ) -> Tensor:
-        if not categories:
-            return self.numbers(position)
-        if isinstance(categories[0], str):
-            known = dict.fromkeys(MISSING, UNSEEN - 1) | _spellings(
-                categories, [*seen, *self._written(position)]
-            )
-            codes = ndx.extensions.static_map(self._text(position), known, UNSEEN)
-            missing = codes < UNSEEN
-        else:
-            column, levels = self.numbers(position), np.array(categories, dtype=float)
-            codes, missing = GRAPH.bins(levels[1:], column), ndx.isnan(column)
-            codes = ndx.where(GRAPH.lookup(levels, codes) == column, codes, UNSEEN)
-        return ndx.where(missing, np.nan, ndx.astype(codes, ndx.float64))
 
-    def _text(self, position: int) -> Tensor:
-        if not self.has_text:
-            raise ValueError(
-                f"Column {position} of the example rows holds numbers, and held text "
-                "in fit. Pass it in the same form."
-            )
-        return self._as_given(position)
+def as_text(value: Any) -> str:
+    """Write a value as the graph takes it."""
+    return MISSING if pd.isna(value) else str(plain_value(value))
 
-    def _written(self, position: int) -> list[str]:
-        """Return the distinct texts of a column in the example rows."""
-        columns = self.rows.reshape(len(self.rows), -1)
-        return pd.unique(columns[:, position]).tolist() if self.has_text else []
 
-    def _as_given(self, position: int) -> Tensor:
-        if self.values.ndim == 1:
-            return self.values[:, None]
-        return ndx.take(self.values, GRAPH.constant(np.array([position])), axis=1)
+def blank_refusal(column: str) -> ValueError:
+    """Build the error for values that a graph could not tell from a missing one."""
+    return refusal(
+        f"Column {column!r}, which has several kinds of missing value,",
+        "A graph has only the empty string for them. Replace None and '' by NaN, or by "
+        "a name, and fit again.",
+    )
+
+
+def _number_type(column: pd.Series) -> Any:
+    """Return the NumPy type of a column's numbers, or None if it holds no numbers."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        dtype = dtype.categories.dtype
+    elif dtype == np.dtype(object) and column.notna().any():
+        dtype = column.dropna().infer_objects().dtype
+    if dtype.kind not in "biuf":
+        return None
+    dtype = getattr(dtype, "numpy_dtype", dtype)
+    return np.dtype(np.float64) if dtype.kind != "f" and column.hasnans else dtype
+
+
+def _fed(column: pd.Series, is_text: bool) -> Array:
+    if not is_text:
+        return column.astype(object).to_numpy(np.float64, na_value=np.nan)
+    codes, values = pd.factorize(column)
+    return np.array([*map(as_text, values), MISSING], dtype=object)[codes]
+
+
+def _escaped(word: str) -> str:
+    return re.sub(
+        r"[\x00-\x2f\x3a-\x40\x5b-\x60\x7b-\x7f]", lambda m: f"\\x{ord(m[0]):02x}", word
+    )
 
 
 def _spellings(categories: list[str], seen: list[str]) -> dict[str, int]:
-    """Code the texts that skcal reads as a category; a graph cannot tidy text."""
+    """Code the texts that skcal is known to read as a category."""
     vocabulary, known = Vocabulary(categories, "features"), {}
     cases = (
         way(each) for each in categories for way in (str.lower, str.upper, str.title)

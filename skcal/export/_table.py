@@ -1,6 +1,8 @@
 """A binary map as a table of score ranges."""
 
+import datetime as dt
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +10,29 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays import FEW_ENTRIES, Array, NumPyNamespace
+from .._arrays import FEW_ENTRIES, PROBA_FLOOR, Array, NumPyNamespace, Scores
 from .._estimator import Block, is_map
-from .._inputs import ENTRY_TOLERANCE, NewRows, as_objects, check_number, check_scores
+from .._inputs import (
+    ENTRY_TOLERANCE,
+    NewRows,
+    as_objects,
+    check_number,
+    check_scores,
+    plain_value,
+)
 from .._models import scores_of
 from ..calibrators import MultilabelCalibration
+from ..calibrators._groupwise import shrunk
 from ._examples import first_maps, made_up_features, named_as_in_fit
 
 # About what a spreadsheet holds.
 MAX_ROWS = 1_000_000
 MAX_SCORES = 10 * MAX_ROWS
+# Of all groups together, for a database.
+MAX_GROUP_ROWS = 10_000_000
+# To stay within that, a table may hold probabilities below this to an absolute error.
+HIGHEST_FLOOR = 1e-5
+OWN_COLUMNS = "lower", "upper", "probability"
 # In units of the tolerance: how far apart the probabilities of neighbouring trial
 # scores may be, and those of one row of the table. STEP + BAND / 2 stays below 1.
 STEP, BAND = 0.2, 1.5
@@ -35,14 +50,17 @@ def to_table(fitted: Any, *, tolerance: float = 1e-3) -> pd.DataFrame:
         A map for two classes that needs no ``features``, or a min-max blend of maps.
     tolerance : float, default=1e-3
         The largest error, as a share of the map's own probability. It holds for every
-        score, so small probabilities are as exact, relatively, as large ones.
+        score, so small probabilities are as exact, relatively, as large ones. Only
+        for very many groups is it a share of ``attrs["floor"]``, at most 1e-5, for the
+        probabilities below that.
 
     Returns
     -------
     DataFrame
         Sorted ranges ``lower`` and ``upper`` that cover all scores, and the
         ``probability`` of the second class. A per-group map has such ranges for each
-        value of a further column, ``sensitive_features``.
+        group, which is in a further column, ``sensitive_features``. Intersections have
+        a column for each part, named as in ``fit`` or else numbered.
 
     See Also
     --------
@@ -83,41 +101,85 @@ def to_table(fitted: Any, *, tolerance: float = 1e-3) -> pd.DataFrame:
     if not (is_map(fitted) and len(getattr(fitted, "groups_", ()))):
         maps = [getattr(each, "pooled_calibrator_", each) for each in maps]
         return _ranges(fitted, maps, tolerance)
-    tables = []
-    for group, own in zip(
-        as_objects(fitted.groups_).tolist(), fitted.calibrators_, strict=True
-    ):
-        table = _ranges(fitted, [fitted.pooled_calibrator_, own], tolerance, group)
-        tables.append(table.assign(sensitive_features=[group] * len(table)))
-        _check_size(sum(map(len, tables)), MAX_ROWS, tolerance)
-    return pd.concat(tables, ignore_index=True)
+    groups = as_objects(fitted.groups_).tolist()
+    # Each group's share of the rows reaches this far down, at this tolerance.
+    floor = np.exp(1.5 - BAND * np.log1p(tolerance) * MAX_GROUP_ROWS / len(groups))
+    floor = min(floor, HIGHEST_FLOOR) * (floor > PROBA_FLOOR)
+    tables, size = [], 0
+    for own, share in zip(fitted.calibrators_, fitted.own_weights_, strict=True):
+        pair = [fitted.pooled_calibrator_, own]
+        tables.append(_ranges(fitted, pair, tolerance, share, floor))
+        size += len(tables[-1])
+        _check_size(
+            size * len(groups) / max(len(tables), 10),
+            MAX_GROUP_ROWS,
+            tolerance,
+            MAX_GROUP_ROWS,
+        )
+    table = pd.concat(tables, ignore_index=True)
+    for name, values in _group_columns(fitted, groups).items():
+        table[name] = values.repeat(list(map(len, tables))).array
+    table.attrs["floor"] = float(floor)
+    return table
+
+
+def _group_columns(fitted: Any, groups: list[Any]) -> pd.DataFrame:
+    """Return a column for each part of the groups' names, of a type that SQL has."""
+    parts = pd.DataFrame(
+        [each if isinstance(each, tuple) else [each] for each in groups]
+    )
+    parts = parts.map(lambda v: v if isinstance(v, dt.date) else plain_value(v))
+    names = [str(each) for each in getattr(fitted, "_group_columns", None) or ()]
+    if len({*map(str.casefold, names)} - {*OWN_COLUMNS}) != parts.shape[1]:
+        names = [f"sensitive_features_{at}" for at in parts]
+    return parts.set_axis(names if len(names) > 1 else ["sensitive_features"], axis=1)
 
 
 def _ranges(
-    fitted: Any, maps: list[Any], tolerance: float, group: Any = None
+    fitted: Any,
+    maps: list[Any],
+    tolerance: float,
+    own_share: float | None = None,
+    floor: float = 0.0,
 ) -> pd.DataFrame:
+    """Tabulate a map, or a group's blend of the pooled map and its own."""
     reader = first_maps(fitted)[0]
     is_logits = reader.input_type_ == "logits"
 
     def trial(scores: Array) -> tuple[Array, Array]:
         # A few rows would round in another way than a batch, and shift the jumps.
         n_scores, scores = len(scores), np.resize(scores, max(len(scores), FEW_ENTRIES))
-        groups = None if group is None else [group] * len(scores)
-        both = check_scores(scores, reader.input_type_).values
-        X = named_as_in_fit(reader, both if reader.n_features_in_ == 2 else both[:, 1:])
-        proba = scores_of(fitted, NewRows(X, groups))
-        return proba[:n_scores, 1], _pieces(maps, scores)[:n_scores]
+        checked = replace(
+            check_scores(scores, reader.input_type_), impossible=reader._impossible
+        )
+        pieces, outputs = _pieces(maps, checked)
+        if own_share is None:
+            both = checked.values
+            X = named_as_in_fit(
+                reader, both if reader.n_features_in_ == 2 else both[:, 1:]
+            )
+            proba = scores_of(fitted, NewRows(X))
+        else:
+            pooled, own = np.maximum(outputs, PROBA_FLOOR)
+            proba = shrunk(own, pooled, own_share)
+        return proba[:n_scores, 1], pieces[:n_scores]
 
-    scores, proba = _resolve(trial, _first_scores(is_logits), tolerance)
-    band = np.floor(np.log(proba) / (BAND * np.log1p(tolerance)))
+    scores, proba = _resolve(trial, _first_scores(is_logits), tolerance, floor)
+    band = np.floor(_level(proba, floor) / (BAND * np.log1p(tolerance)))
     starts = np.flatnonzero(np.diff(band, prepend=np.inf))
     _check_size(len(starts), MAX_ROWS, tolerance)
     low, high = np.minimum.reduceat(proba, starts), np.maximum.reduceat(proba, starts)
     edges = np.append(scores[starts], np.inf if is_logits else 1 + ENTRY_TOLERANCE)
-    middle = low * np.sqrt(high / low)
+    middle = np.where(high < floor, (low + high) / 2, low * np.sqrt(high / low))
     return pd.DataFrame(
         {"lower": edges[:-1], "upper": edges[1:], "probability": middle}
     )
+
+
+def _level(proba: Array, floor: float) -> Array:
+    """Return the logarithm, which goes on in a straight line below the floor."""
+    below = np.minimum(proba / floor - 1, 0) if floor else 0
+    return np.log(np.maximum(proba, floor)) + below
 
 
 def _first_scores(is_logits: bool) -> Array:
@@ -130,17 +192,22 @@ def _first_scores(is_logits: bool) -> Array:
 
 
 def _resolve(
-    trial: Callable[[Array], tuple[Array, Array]], scores: Array, tolerance: float
+    trial: Callable[[Array], tuple[Array, Array]],
+    scores: Array,
+    tolerance: float,
+    floor: float,
 ) -> tuple[Array, Array]:
     """Halve each gap between scores until the map hardly moves or jumps within it."""
     tried = np.array([scores, *trial(scores)])
     # Neighbours that move a little lie on a slope, which the table has to follow.
-    rise = abs(np.diff(np.log(tried[1])))
+    rise = abs(np.diff(_level(tried[1], floor)))
     _check_size(rise[rise < 0.1].sum() / (BAND * tolerance), MAX_ROWS, tolerance)
     found, left, right = [tried], tried[:, :-1], tried[:, 1:]
     while True:
         middle = left[0] / 2 + right[0] / 2
-        moves = abs(np.log(right[1] / left[1])) > STEP * np.log1p(tolerance)
+        moves = abs(_level(right[1], floor) - _level(left[1], floor)) > STEP * np.log1p(
+            tolerance
+        )
         split = (
             (moves | (left[2] != right[2])) & (left[0] < middle) & (middle < right[0])
         )
@@ -158,25 +225,26 @@ def _resolve(
     return scores[order], proba[order]
 
 
-def _check_size(size: float, limit: int, tolerance: float) -> None:
+def _check_size(
+    size: float, limit: int, tolerance: float, rows: int = MAX_ROWS
+) -> None:
     if size > limit:
         raise ValueError(
             f"At a tolerance of {tolerance:g} the table would outgrow the limit of "
-            f"about {MAX_ROWS:,} rows. Raise tolerance, or use to_onnx."
+            f"about {rows:,} rows. Raise tolerance, or use to_onnx."
         )
 
 
-def _pieces(maps: list[Any], scores: Array) -> Array:
-    """Label each score by the bins and patches that it falls in.
+def _pieces(maps: list[Any], scores: Scores) -> tuple[Array, list[Array]]:
+    """Label each score by the bins and patches that it falls in, beside the outputs.
 
     Probabilities alone would not show a narrow piece between two equal ones.
     """
     xp = _Watcher(len(scores))
-    block = Block(xp, check_scores(scores, maps[0].input_type_))
+    block = Block(xp, scores)
     with np.errstate(divide="ignore", over="ignore"):
-        for each in maps:
-            block.output(each)
-    return xp.pieces
+        outputs = [block.output(each) for each in maps]
+    return xp.pieces, outputs
 
 
 class _Watcher(NumPyNamespace):

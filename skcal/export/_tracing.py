@@ -1,36 +1,39 @@
 """Tracing a fitted estimator: each map by its own ``_apply``, and what joins them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from itertools import groupby
 from operator import and_, or_
-from typing import Any
+from typing import Any, TypeAlias
 
 import ndonnx as ndx
 import numpy as np
+import pandas as pd
 
 from .._arrays import PROBA_FLOOR, Array, Tensor, TensorScores
 from .._estimator import Block, ProbabilityEstimator
 from .._inputs import (
     ENTRY_TOLERANCE,
-    NewRows,
     Table,
     as_objects,
-    index_rows,
+    plain_value,
     sum_tolerance,
 )
-from .._models import class_columns, reads_scores, scores_of, unwrap
+from .._models import class_columns, reads_scores, unwrap
 from ..calibrators import BaseCalibrator, GroupwiseCalibration, MultilabelCalibration
 from ..calibrators._groupwise import shrunk
 from ..calibrators._multicalibration import tree_margins
 from ..classifier import RecalibratedClassifier, is_multilabel_map
 from ..multidistribution._estimator import MinMaxEstimator
 from ..shift import LabelShiftCorrection
-from ._converters import predicted, predicted_labels, transformed
-from ._examples import made_up_features, made_up_groups
-from ._graph import GRAPH, refusal
+from ._classifiers import predicted, predicted_labels
+from ._examples import made_up_features, made_up_groups, made_up_units
+from ._frame import Frame
+from ._graph import GRAPH, Record, refusal
 from ._inputs import Input
+from ._transformers import transformed
 from ._trees import traced_margins
+
+Rows: TypeAlias = "Input | Frame | Tensor"
 
 # Every row passes through every group's map.
 MAX_EXPORTED_GROUPS = 1000
@@ -40,34 +43,39 @@ tree_margins.register(ndx.Array, traced_margins)
 
 @dataclass
 class Tracer:
-    """One export: the graph's inputs, and whether a converter took part."""
+    """One export: the graph's inputs, and what has been met on the way."""
 
     inputs: dict[str, Input]
-    converted: bool = False
+    record: Record = field(default_factory=Record)
     # The input and the columns that give a row's group, once a wrapper names them.
     membership: tuple[Input, list[int]] | None = None
     # What a wrapper hands on as features: its own ``X``.
-    features: Input | Tensor | None = None
+    features: "Rows | None" = None
 
-    def scores(
-        self, model: Any, X: Input | Tensor, method: str, classes: Array
-    ) -> Tensor:
+    def scores(self, model: Any, X: Rows, method: str, classes: Array) -> Tensor:
         """Trace ``scores_of``: a model, or a pipeline, search or frozen one."""
-        given, (last, X) = X, self._last_step(model, X)
+        last, X = self._last_step(model, X)
         if isinstance(last, ProbabilityEstimator):
             return class_columns(last, self.proba(last, X), method, classes)
-        self.converted = True
-        scores = predicted(last, _whole(X), method)
-        if isinstance(given, Input):
-            answer = scores_of(
-                model, NewRows(index_rows(given.example, np.arange(1))), method
-            )
-            if answer.dtype == np.float32:
-                # The map was fitted to zeros where the model's float32 underflows.
-                scores = ndx.astype(ndx.astype(scores, ndx.float32), ndx.float64)
+        scores = predicted(last, Frame.of(X), method, self.record)
         return class_columns(last, scores, method, classes)
 
-    def proba(self, fitted: Any, X: Input | Tensor) -> Tensor:
+    def units(self, fitted: Any) -> Tensor:
+        """Return the columns by which the costs of a ``DecisionClassifier`` grow."""
+        steps, last, _ = unwrap(fitted)
+        if not last._rates:
+            return None
+        if not (last._own_units or "features" in self.inputs):
+            if steps:
+                raise _outside("Costs that vary by row")
+            return self.inputs["X"].amounts(last._rates)
+        if "features" not in self.inputs:
+            self.inputs["features"] = Input(
+                "features", made_up_units(list(last._rates))
+            )
+        return self.inputs["features"].amounts(last._rates)
+
+    def proba(self, fitted: Any, X: Rows) -> Tensor:
         """Trace the ``predict_proba`` of one of skcal's estimators."""
         owner = next(
             kind for kind in type(fitted).__mro__ if "predict_proba" in vars(kind)
@@ -80,23 +88,21 @@ class Tracer:
             )
         return TRACES[owner](self, fitted, X)
 
-    def _last_step(self, model: Any, X: Input | Tensor) -> tuple[Any, Input | Tensor]:
+    def _last_step(self, model: Any, X: Rows) -> tuple[Any, Rows]:
         """Return a pipeline's last step, and what the steps before it make of ``X``."""
         head, last, _ = unwrap(model)
-        for ours, run in groupby(
-            head, lambda step: isinstance(step, ProbabilityEstimator)
-        ):
-            if ours:
-                X = reduce(lambda X, step: self.proba(step, X), run, X)
+        for step in head:
+            if isinstance(step, ProbabilityEstimator):
+                X = self.proba(step, X)
             else:
-                X, self.converted = transformed(list(run), X), True
+                X = transformed(step, Frame.of(X), self.record)
         return last, X
 
-    def _map(self, fitted: Any, X: Input | Tensor) -> Tensor:
+    def _map(self, fitted: Any, X: Rows) -> Tensor:
         block, valid = read_scores(X, fitted.input_type_, fitted._impossible)
         return _finished(block.output(fitted, self._features(fitted)), valid)
 
-    def _per_group(self, fitted: Any, X: Input | Tensor) -> Tensor:
+    def _per_group(self, fitted: Any, X: Rows) -> Tensor:
         block, valid = read_scores(X, fitted.input_type_, fitted._impossible)
         features = self._features(fitted)
         proba = pooled = block.output(fitted.pooled_calibrator_, features)
@@ -106,30 +112,44 @@ class Tracer:
                 f"The limit is {MAX_EXPORTED_GROUPS:,}. Merge small groups, or export "
                 "each of calibrators_ by itself.",
             )
+        groups = [
+            each if isinstance(each, tuple) else (each,)
+            for each in as_objects(fitted.groups_).tolist()
+        ]
+        table, positions = self._membership(fitted) if groups else (None, [])
+        codes, places = [], []
+        for position, parts in zip(positions, zip(*groups, strict=True), strict=True):
+            place, levels = pd.factorize(
+                pd.Series(map(plain_value, parts), dtype=object)
+            )
+            assert table is not None
+            codes.append(table.codes(position, levels.tolist()))
+            places.append(place.tolist())
         known = []
-        for group, own, share in zip(
-            as_objects(fitted.groups_).tolist(),
-            fitted.calibrators_,
-            fitted.own_weights_.tolist(),
-            strict=True,
+        for at, (own, share) in enumerate(
+            zip(fitted.calibrators_, fitted.own_weights_.tolist(), strict=True)
         ):
-            table, positions = self._membership(fitted.groups_)
-            values = group if isinstance(group, tuple) else [group]
-            known.append(reduce(and_, map(table.equals, positions, values)))
+            matches = (
+                code == place[at] for code, place in zip(codes, places, strict=True)
+            )
+            known.append(reduce(and_, matches))
             blend = shrunk(block.output(own, features), pooled, share)
             proba = ndx.where(known[-1], blend, proba)
         if known and fitted.unknown_group != "pooled":
             valid = valid & reduce(or_, known)
         return _finished(proba, valid)
 
-    def _recalibrated(self, fitted: Any, X: Input | Tensor) -> Tensor:
+    def _recalibrated(self, fitted: Any, X: Rows) -> Tensor:
         models, parts = fitted._models(), []
         outer = self.membership, self.features
         for model in models:
-            if is_multilabel_map(fitted.calibrator_):
+            if model is None:
+                scores = X
+            elif is_multilabel_map(fitted.calibrator_):
                 last, rows = self._last_step(model, X)
-                scores = predicted_labels(last, _whole(rows), fitted.response_method_)
-                self.converted = True
+                scores = predicted_labels(
+                    last, Frame.of(rows), fitted.response_method_, self.record
+                )
             else:
                 scores = self.scores(model, X, fitted.response_method_, fitted.classes_)
             if fitted.sensitive_column is not None:
@@ -140,7 +160,7 @@ class Tracer:
                         fitted.sensitive_column, "sensitive_column"
                     ),
                 )
-            if not reads_scores(model):
+            if model is not None and not reads_scores(model):
                 self.features = None if fitted._own_features else X
             parts.append(
                 self.scores(
@@ -150,7 +170,7 @@ class Tracer:
             self.membership, self.features = outer
         return GRAPH.blend(np.full(len(parts), 1 / len(parts)), parts)
 
-    def _min_max(self, fitted: Any, X: Input | Tensor) -> Tensor:
+    def _min_max(self, fitted: Any, X: Rows) -> Tensor:
         parts = [
             self.scores(each, X, "predict_proba", fitted.classes_)
             for each in fitted.estimators_
@@ -159,12 +179,12 @@ class Tracer:
             GRAPH.blend(fitted.estimator_weights_, parts), PROBA_FLOOR
         )
 
-    def _multilabel(self, fitted: Any, X: Input | Tensor) -> Tensor:
+    def _multilabel(self, fitted: Any, X: Rows) -> Tensor:
         proba = fitted._apply(_whole(X), partial(self.proba, fitted.calibrator_))
         # One bad score spoils its row, as it does for any other map.
         return ndx.where(ndx.isnan(GRAPH.row_sums(proba)), np.nan, proba)
 
-    def _label_shift(self, fitted: Any, X: Input | Tensor) -> Tensor:
+    def _label_shift(self, fitted: Any, X: Rows) -> Tensor:
         if fitted.estimator is not None:
             X = self.scores(fitted.estimator, X, "predict_proba", fitted.classes_)
         return self.proba(fitted.calibrator_, X)
@@ -177,17 +197,19 @@ class Tracer:
             if self.features is not None:
                 return _as_input(self.features, "A map that reads features")
             if (example := made_up_features(fitted)) is not None:
-                self.inputs["features"] = Input(example)
+                self.inputs["features"] = Input("features", example)
         return self.inputs.get("features")
 
-    def _membership(self, groups: Array) -> tuple[Input, list[int]]:
+    def _membership(self, fitted: Any) -> tuple[Input, list[int]]:
         """Return where the groups are; the first call may add an input for them."""
         if self.membership is not None:
             return self.membership
         if "sensitive_features" not in self.inputs:
-            self.inputs["sensitive_features"] = Input(made_up_groups(groups))
+            self.inputs["sensitive_features"] = Input(
+                "sensitive_features", made_up_groups(fitted)
+            )
         table = self.inputs["sensitive_features"]
-        return table, list(range(len(table.kinds)))
+        return table, list(range(len(table.is_text)))
 
 
 TRACES = {
@@ -200,9 +222,7 @@ TRACES = {
 }
 
 
-def read_scores(
-    X: Input | Tensor, input_type: str, impossible: float
-) -> tuple[Block, Tensor]:
+def read_scores(X: Rows, input_type: str, impossible: float) -> tuple[Block, Tensor]:
     """Return the block of some scores, and a column that marks its valid rows."""
     scores = TensorScores.of(_whole(X), input_type == "logits")
     block = Block(GRAPH, replace(scores, impossible=impossible))
@@ -220,14 +240,20 @@ def _finished(proba: Tensor, valid: Tensor) -> Tensor:
     return ndx.where(valid, GRAPH.at_least(proba, PROBA_FLOOR), np.nan)
 
 
-def _whole(X: Input | Tensor) -> Tensor:
+def _whole(X: Rows) -> Tensor:
+    if isinstance(X, Frame):
+        return X.matrix()
     return X.whole() if isinstance(X, Input) else X
 
 
-def _as_input(X: Input | Tensor, name: str) -> Input:
+def _as_input(X: Rows, name: str) -> Input:
     if not isinstance(X, Input):
-        raise refusal(
-            f"{name} after a transformer",
-            "Put the pipeline inside RecalibratedClassifier, not around it.",
-        )
+        raise _outside(name)
     return X
+
+
+def _outside(name: str) -> ValueError:
+    return refusal(
+        f"{name} after a transformer",
+        "Put the pipeline inside the wrapper, not around it.",
+    )

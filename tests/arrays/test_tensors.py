@@ -213,3 +213,27 @@ def test_a_min_max_fit_of_a_model(tensor):
         proba = model.predict_proba(tensor(X))
     assert type(proba) is type(tensor(X))
     assert_allclose(to_numpy(proba), expected, atol=1e-6)
+
+
+def test_a_library_without_float64_is_refused():
+    scores = strict.asarray(
+        [[0.2, 0.8]], dtype=strict.float32, device=strict.Device("no_float64")
+    )
+    with dispatch(), pytest.raises(TypeError, match="predicts in float64"):
+        fitted("HistogramBinning", 2).predict_proba(scores)
+
+
+def test_immutable_arrays_at_any_batch_size(monkeypatch):
+    y, proba = predictions(300, 2)
+    many = np.tile(proba, (500, 1))
+    tags = np.column_stack([y, 1 - y])
+    models = (
+        skcal.VectorScaling().fit(proba, y),
+        skcal.MultilabelCalibration().fit(proba, tags),
+    )
+    rows = strict.asarray(many, device=DEVICE)
+    monkeypatch.delattr(type(rows), "__setitem__")
+    for model in models:
+        with dispatch():
+            served = model.predict_proba(rows)
+        assert_allclose(to_numpy(served), model.predict_proba(many), atol=1e-12)

@@ -206,7 +206,7 @@ def test_a_model_that_underflows_in_float32():
     assert np.quantile(abs(proba - model.predict_proba(X)), 0.95) < 1e-5
 
 
-def test_a_frame_with_text_is_one_input_of_strings():
+def test_groups_are_read_from_the_columns_of_a_frame():
     X, y = table()
     frame = pd.DataFrame(X, columns=["a b", "c", "d", "e", "unused"])
     frame = frame.assign(
@@ -224,10 +224,8 @@ def test_a_frame_with_text_is_one_input_of_strings():
         sensitive_column=["site", "flag"],
     ).fit(frame, y)
     graph = to_onnx(model, frame[:5])
-    assert [each.name for each in graph.graph.input] == ["X"]
-    assert_allclose(
-        run(graph, X=frame.to_numpy()), model.predict_proba(frame), atol=1e-6
-    )
+    assert [each.name for each in graph.graph.input] == list(frame)
+    assert_allclose(run(graph, X=frame), model.predict_proba(frame), atol=1e-6)
 
 
 @pytest.mark.parametrize(("text", "n_classes"), [(False, 3), (True, 2)])
@@ -245,7 +243,7 @@ def test_multicalibration_with_categories_and_missing_values(text, n_classes):
     )
     model.fit(X[site > 0], y[site > 0], features=frame[site > 0])
     assert any("cat_threshold" in trees for trees in model._trees)
-    proba = run(to_onnx(model), X=X, features=frame.to_numpy(object if text else float))
+    proba = run(to_onnx(model), X=X, features=frame)
     assert_allclose(proba, model.predict_proba(X, features=frame), atol=1e-6, rtol=0)
 
 
@@ -256,7 +254,7 @@ def test_costs_that_vary_by_row_read_their_named_column():
     model = skcal.UtilityPatching(utility=stakes, init="passthrough")
     expected = model.fit(X, y, features=frame).predict_proba(X, features=frame)
     assert model.patches_
-    whole = run(to_onnx(model, features=frame[:1]), X=X, features=frame.to_numpy())
+    whole = run(to_onnx(model, features=frame[:1]), X=X, features=frame)
     assert_allclose(whole, expected, atol=1e-12)
     amounts = frame[["amount"]].to_numpy(copy=True)
     amounts[0] = expected[0] = np.nan
@@ -312,6 +310,7 @@ def test_other_refusals(monkeypatch):
         to_onnx(model.estimator_, X)
     with pytest.raises(ValueError, match="scores for 5 classes"):
         to_onnx(model.calibrator_, np.full((1, 5), 0.2))
+    monkeypatch.delitem(sys.modules, "skcal.export._building")
     monkeypatch.setitem(sys.modules, "ndonnx", None)
     with pytest.raises(ImportError, match=r"skcal\[onnx\]"):
         to_onnx(model.calibrator_)

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import skcal
 from skcal.calibrators import Patch
-from skcal.export import to_table
+from skcal.export import _table, to_table
 from skcal.utilities import ClassWise
 from tests.served import NAMES, fitted, metadata, scores
 
@@ -101,3 +102,44 @@ def test_refusals(monkeypatch):
         to_table(fitted("platt", 2), tolerance=0)
     with pytest.raises(ValueError, match="Raise tolerance"):
         to_table(fitted("platt", 2), tolerance=1e-9)
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        pd.DataFrame({"sex": ["f", "m"], "site": [1, 2]}),
+        pd.DataFrame({"lower": ["f", "m"], "day": pd.date_range("2026", periods=2)}),
+        pd.Series(pd.period_range("2026Q1", periods=2)),
+        pd.Series(pd.cut([1, 5], 2)),
+        pd.Series([Decimal("1.5"), Decimal(2)]),
+    ],
+    ids=["columns", "clash", "periods", "bins", "decimals"],
+)
+def test_any_kind_of_group_reaches_sql(groups):
+    risk, rows = np.linspace(0.01, 0.99, 200), groups.iloc[np.arange(200) % 2]
+    fitted = skcal.GroupwiseCalibration(skcal.HistogramBinning(n_bins=2))
+    table = to_table(fitted.fit(risk, np.arange(200) % 3 == 0, sensitive_features=rows))
+    with closing(sqlite3.connect(":memory:")) as database:
+        table.to_sql("calibration", database, index=False)
+        back = pd.read_sql("SELECT * FROM calibration WHERE lower = 0", database)
+    assert back.iloc[:, 3:].drop_duplicates().shape == pd.DataFrame(groups).shape
+    expected = fitted.predict_proba([0.0, 0.0], groups)[:, 1]
+    assert back["probability"].tolist() == pytest.approx(expected, rel=1e-3)
+
+
+def test_many_groups_give_up_only_the_tiniest_probabilities(monkeypatch):
+    monkeypatch.setattr(_table, "MAX_GROUP_ROWS", 3000)
+    risk, site = np.linspace(0.01, 0.99, 300), np.arange(300) % 3
+    y = np.random.default_rng(0).random(300) < risk
+    fitted = skcal.GroupwiseCalibration(skcal.TemperatureScaling()).fit(
+        risk, y, None, site
+    )
+    table, scores = to_table(fitted, tolerance=0.01), np.geomspace(1e-20, 1, 500)
+    assert len(table) <= 3000
+    assert 0 < table.attrs["floor"] < 1e-5
+    own = table[table["sensitive_features"] == 1]
+    found = own["probability"].to_numpy()[
+        own["lower"].searchsorted(scores, "right") - 1
+    ]
+    exact = fitted.predict_proba(scores, np.ones(500, dtype=int))[:, 1]
+    assert (abs(found - exact) <= 0.01 * np.maximum(exact, table.attrs["floor"])).all()

@@ -96,10 +96,10 @@ class IntervalCalibration(BaseCalibrator):
                 np.interp(at, grid, mean),
                 critical * np.interp(at, grid, spread),
             )
-            lower[:, column], upper[:, column] = (
-                expit(odds - margin),
-                expit(odds + margin),
-            )
+            # With few events, the posterior's tail toward certainty is the heavier one.
+            skew = np.tanh(odds / 2) * (margin / critical) ** 2 * (2 + critical**2) / 6
+            lower[:, column] = expit(odds - margin + np.minimum(skew, 0))
+            upper[:, column] = expit(odds + margin + np.maximum(skew, 0))
         if len(self.classes_) == 2:
             lower[:, 0], upper[:, 0] = 1 - upper[:, 1], 1 - lower[:, 1]
         ends = np.minimum(lower, proba), np.maximum(upper, proba)

@@ -155,11 +155,12 @@ class MultilabelCalibration(ProbabilityEstimator):
         scores = self._read_new_scores(X)
         label_names(len(self.classes_), self.classes_, None, X)
         xp = namespace(scores)
-        proba = xp.empty(scores.shape, dtype=xp.float64, device=xp.device)
-        for rows in row_blocks(*scores.shape):
-            block = xp.astype(scores[rows, :], xp.float64, copy=False)
-            proba[rows, :] = self._apply(block, self.calibrator_.predict_proba)
-        return like_input(proba, X)
+        blocks = (
+            xp.astype(scores[rows, :], xp.float64, copy=False)
+            for rows in row_blocks(*scores.shape)
+        )
+        parts = [self._apply(each, self.calibrator_.predict_proba) for each in blocks]
+        return like_input(xp.concat(parts), X)
 
     def _apply(self, scores: Tensor, shared: Callable[[Tensor], Tensor]) -> Tensor:
         """Map a block in any array library; ``shared`` predicts for ``calibrator_``."""

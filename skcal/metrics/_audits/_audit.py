@@ -315,7 +315,7 @@ def _with_class_totals(audit: UtilityAudit, sample: Sample) -> UtilityAudit:
     audit = replace(audit, p_value=min(own, of_totals, 1.0))
     if not of_totals <= SIGNIFICANCE < own:
         return audit
-    rates = readable(event.share @ event.proba), readable(event.rate)
+    rates = readable(float(event.share @ event.proba)), readable(event.rate)
     words = "For class {}, you predict a rate of {} and get {}"
     return replace(audit, _total_off=words.format(name_of(event.label), *rates))
 
