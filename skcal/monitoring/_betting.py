@@ -102,7 +102,9 @@ def best_bet(
     own = accounts[:, account, utility]
     # Over a narrow range of predictions a slope is a shift, which is plainer.
     shift = own[WEALTH, : len(SHIFTS)].argmax()
-    if own[WEALTH, shift] >= min(own[WEALTH, bet] - 2, 0.75 * own[WEALTH, bet]):
+    # A slope also stands in for a shift beyond the largest.
+    enough = 0.33 if abs(SHIFTS[shift]) == SHIFTS.max() else 0.75
+    if own[WEALTH, shift] >= min(own[WEALTH, bet] - 2, enough * own[WEALTH, bet]):
         bet = shift
     family, position = [(f, at) for f in families for at in range(f.size)][utility]
     sign = -1 if family.is_cost else 1

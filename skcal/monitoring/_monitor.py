@@ -1,6 +1,7 @@
 """The monitor, and its account of an alarm."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from threading import RLock
 from typing import Any, Self
@@ -97,7 +98,8 @@ class Drift:
 
     def __repr__(self) -> str:
         where = "" if self.population is None else f" in {name_of(self.population)}"
-        when = "" if self.time is None else f" ({self.time})".replace(" 00:00:00", "")
+        when = "" if self.time is None else f" ({self.time})"
+        when = re.sub(r" 00:00:00([+-]\d\d:\d\d)?\)$", ")", when)
         return (
             f"Since about batch {self.since:,}{when}, the predicted {self.quantity} is "
             f"{self.direction}{where}: over {self.rows:,} rows you predict "
@@ -126,7 +128,8 @@ class CalibrationMonitor(Saveable):
     alpha : float, default=0.05
         The chance of a false alarm over the monitor's whole life.
     tolerance : float, default=0
-        Errors in a row's probability up to this size raise no alarm.
+        Errors in a row's probability up to this size raise no alarm. For a utility
+        that spans many classes, that is all the probability that a row misplaces.
     utility : str or utility, default=None
         See [`skcal.utilities`][skcal.utilities]. Of the default for several classes, it
         watches the top-class accuracy and each class's probability.
@@ -232,6 +235,7 @@ class CalibrationMonitor(Saveable):
             group is one bet, so its rows in any later batch are left out.
         time : date, number, text or array-like of them, default=None
             When the batch is from, for the history; of a time per row, the latest.
+            Of text that is no ISO date, the last row's is taken.
         sensitive_features : array-like, default=None
             The population of each row: in every batch, or in none. New populations may
             appear at any time.
@@ -248,7 +252,7 @@ class CalibrationMonitor(Saveable):
         check_same_order(
             y_true=y_true, y_proba=y_proba, sensitive_features=sensitive_features
         )
-        with _LOCKS.setdefault(self, RLock()):
+        with self._lock():
             labels = self.classes_ if self.__sklearn_is_fitted__() else self.labels
             if labels is None and _only_events(y_true, y_proba, self.input_type):
                 labels = [0, 1]
@@ -307,8 +311,11 @@ class CalibrationMonitor(Saveable):
         if time is not None:
             self._times[batch] = time
 
+    def _lock(self) -> Any:
+        return _LOCKS.setdefault(self, RLock())
+
     def __getstate__(self) -> dict[str, Any]:
-        with _LOCKS.setdefault(self, RLock()):
+        with self._lock():
             return super().__getstate__()
 
     @property
@@ -316,19 +323,22 @@ class CalibrationMonitor(Saveable):
         """Where, since when and in which direction, or None without an alarm."""
         if not self.alarm_:
             return None
-        drift = Drift(*self._leading)
-        return replace(drift, time=self._times.get(drift.since))
+        with self._lock():
+            drift = Drift(*self._leading)
+            return replace(drift, time=self._times.get(drift.since))
 
     @property
     def history_(self) -> pd.DataFrame:
         """A row per batch."""
-        lines = vars(self).get("_lines", [])
+        with self._lock():
+            lines = list(vars(self).get("_lines", []))
+            times = dict(vars(self).get("_times", {}))
         index = pd.RangeIndex(1, len(lines) + 1, name="batch")
         history = pd.DataFrame(lines, index, list(HISTORY), dtype=object).astype(
             HISTORY
         )
         history.insert(2, "p_value", 0.1 ** history["log10_evidence"].cummax().clip(0))
-        if times := vars(self).get("_times"):
+        if times:
             history["time"] = pd.Series(times)
         return history
 
@@ -367,7 +377,16 @@ def _latest(time: Any, sample: Sample) -> Any:
         raise ValueError(
             "time is missing (NaN or NaT). Pass the batch's time, or none."
         )
-    return max(times.dropna().drop_duplicates().tolist())
+    distinct = times.dropna().drop_duplicates(keep="last").tolist()
+    if getattr(getattr(time, "dtype", None), "ordered", False):
+        return max(distinct, key=time.dtype.categories.get_loc)
+    # The alphabet would put "9/30" after "10/1", and "Jan" after "Feb".
+    is_text = [isinstance(each, str) for each in distinct]
+    if any(is_text) and not (
+        all(is_text) and all(re.match(r"\d{4}-\d\d\b(?!-\d\b)", t) for t in distinct)
+    ):
+        return distinct[-1]
+    return max(distinct)
 
 
 def _only_events(y_true: Any, y_proba: Any, input_type: str) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
 
 from .._arrays import Array
 from .._inputs import Sample, plain_value, spelling, warn
@@ -14,8 +15,12 @@ from .._noise import is_tally, read_for_audit, score_codes
 MAX_REMEMBERED = 1_000_000
 # With this many distinct scores, two batches are not equal by coincidence.
 TELLING_SCORES = 20
+# But a fixed fleet has the same scores every day, so the labels must be telling too.
+COINCIDENCE = 1e-3
 # The log-likelihood ratio at which equal scores count as copies, and one tie's most.
 COPIES_SHOWN, ONE_TIE = 12.0, np.log(10)
+# The likelihood ratio of a large tie in which one row has a label to itself.
+LONE_ROW = 1e-6
 
 
 class Memory(NamedTuple):
@@ -73,7 +78,10 @@ def read_batch(
     else:
         scores = score_codes(sample)
         if scores.max() >= TELLING_SCORES:
-            if (checksum := _checksum(sample)) in memory.batches:
+            checksum = _checksum(sample)
+            if checksum in memory.batches and (
+                _chance_of_labels(sample, scores) * len(memory.batches) < COINCIDENCE
+            ):
                 warn("This batch repeats an earlier one, so it adds no evidence.")
                 return None, memory
             memory = memory._replace(batches=np.append(memory.batches, checksum))
@@ -127,7 +135,23 @@ def _own_proba(sample: Sample) -> Array:
 
 def _checksum(sample: Sample) -> np.uint64:
     """Return a number that only the same rows share, in whatever order."""
-    return pd.util.hash_array(_own_proba(sample).round(12) + sample.y).sum()
+    rows, weights, one = map(
+        pd.util.hash_array,
+        (_own_proba(sample).round(12) + sample.y, sample.weight, np.ones(1)),
+    )
+    # Tables of counts differ in nothing but their weights.
+    return (rows ^ weights ^ one).sum()
+
+
+def _chance_of_labels(sample: Sample, scores: Array) -> float:
+    """Return the chance that each score gets as many of each label as it did."""
+    count = sample.weight / sample.unit_weight
+    by_score, by_label = (
+        gammaln(1 + np.bincount(cells, count)).sum()
+        for cells in (scores, pd.factorize(scores * sample.n_classes + sample.y)[0])
+    )
+    likelihood = count @ np.log(_own_proba(sample).clip(1e-12))
+    return float(np.exp(min(likelihood + by_score - by_label, 0)))
 
 
 def _evidence_of_copies(sample: Sample, scores: Array, before: float) -> float:
@@ -138,7 +162,9 @@ def _evidence_of_copies(sample: Sample, scores: Array, before: float) -> float:
     _, first, size = np.unique(scores, return_index=True, return_counts=True)
     if not (tied := size > 1).any():
         return before
-    is_pure = np.bincount(scores, sample.y != sample.y[first][scores]) == 0
+    n_others = np.bincount(scores, sample.y != sample.y[first][scores])
     surprise = -(size - 1) * np.log(_own_proba(sample)[first].clip(1e-12))
-    ratio = np.where(is_pure, 0.1 + 0.9 * np.exp(surprise.clip(max=ONE_TIE)), 0.1)
+    ratio = np.where(n_others, 0.1, 0.1 + 0.9 * np.exp(surprise.clip(max=ONE_TIE)))
+    # A drift toward one label makes ties pure too, but only copies leave no row alone.
+    ratio[(size >= 10) & (np.minimum(n_others, size - n_others) == 1)] = LONE_ROW
     return float(np.clip(before + np.log(ratio[tied]).sum(), 0, 2 * COPIES_SHOWN))

@@ -134,3 +134,48 @@ def test_threads_lose_no_batch():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda seed: monitor.update(*batch(seed, 3000)), range(16)))
     assert monitor._accounts[0, 0, 0, 0] == monitor.history_["rows"].sum() == 48_000
+
+
+def test_a_fixed_fleet_without_events_is_no_repeat():
+    rng, monitor = np.random.default_rng(0), CalibrationMonitor()
+    risk = rng.uniform(0.002, 0.01, 40)
+    for _ in range(80):
+        monitor.update(1 * (rng.random(40) < risk), risk)
+    assert not monitor.alarm_
+    assert monitor.history_["rows"].min() == 40
+
+
+def test_tables_with_other_counts_are_no_repeats():
+    risk, monitor = np.linspace(0.05, 0.5, 25), CalibrationMonitor()
+    table = np.repeat([1, 0], 25), np.tile(risk, 2)
+    for factor in 1, 1.5:
+        events = np.rint(200 * factor * risk)
+        monitor.update(*table, sample_weight=np.r_[events, 200 - events])
+    assert monitor.alarm_
+    with pytest.warns(UserWarning, match="repeats an earlier one"):
+        monitor.update(*table, sample_weight=np.r_[events, 200 - events])
+
+
+def test_grades_that_lose_their_events_are_no_copies():
+    risk = np.linspace(0.05, 0.1, 12).repeat(30)
+    assert CalibrationMonitor().update(1 * (np.arange(360) == 0), risk).alarm_
+
+
+@pytest.mark.parametrize(("risk", "n_events"), [(0.2, 100), (0.01, 30)])
+def test_a_large_shift_is_no_slope(risk, n_events):
+    y = 1 * (np.arange(100) < n_events)
+    assert CalibrationMonitor().update(y, [risk] * 100).drift_.direction == "too low"
+
+
+@pytest.mark.parametrize(
+    ("time", "shown"),
+    [
+        (["9/30/2024", "10/1/2024"], "10/1/2024"),
+        (["2024-10-01", "2024-09-30"], "2024-10-01"),
+        (pd.Categorical(["Feb", "Jan"], ["Jan", "Feb"], ordered=True), "Feb"),
+        (pd.date_range("2024-01-01", periods=2, tz="Europe/Paris"), "2024-01-02"),
+    ],
+)
+def test_the_latest_time(time, shown):
+    monitor = CalibrationMonitor(alpha=0.5).update([1, 1], [1e-5, 1e-4], time=time)
+    assert f"batch 1 ({shown})," in repr(monitor.drift_)
