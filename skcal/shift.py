@@ -32,11 +32,17 @@ from ._models import (
     unwrap,
     uses_features,
 )
-from ._noise import Observations
+from ._noise import Observations, warn_of_few_clusters
 from ._softmax import Source, estimate_shares
-from .calibrators import InterceptScaling
+from .calibrators import (
+    ChainedCalibration,
+    GroupwiseCalibration,
+    InterceptScaling,
+    IntervalCalibration,
+)
 from .calibrators._stacking import lacks_class_bias
 from .classifier import RecalibratedClassifier
+from .multidistribution._estimator import MinMaxEstimator
 from .utilities._tables import by_class, finite_table
 
 __all__ = ["LabelShiftCorrection"]
@@ -176,10 +182,11 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
                 float(not np.allclose(target, self.source_prior_)),
             )
         else:
-            clusters = (
-                check_rows(X, unlabelled, groups=groups).take(sample.positions).clusters
-            )
-            self.target_prior_, step = self._estimate(sample, clusters, source)
+            self._check_totals()
+            rows = check_rows(X, unlabelled, groups=groups).take(sample.positions)
+            self.target_prior_, step = self._estimate(sample, rows.clusters, source)
+            if step:
+                warn_of_few_clusters(rows)
         bias = np.log(np.maximum(self.target_prior_, PROBA_FLOOR) / self.source_prior_)
         if source.bias is not None:
             bias += max(step, source.clear_part()) * source.bias
@@ -254,20 +261,29 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
             )
         return classes
 
+    def _check_totals(self) -> None:
+        """Refuse a model whose totals would show a shift on its own source."""
+        if self.estimator is None:
+            return
+        last = unwrap(self.estimator).model
+        if isinstance(last, MinMaxEstimator):
+            if _is_fitted_for(last, self.source_prior_):
+                return
+            cause = "is fitted for its worst mixture of groups"
+        elif _mends_no_total(last):
+            cause = "fits no bias per class"
+        else:
+            return
+        raise ValueError(
+            f"{type(last).__name__} {cause}, so its totals need not match "
+            "source_prior, and the difference would pass for a shift. Fit it inside "
+            "RecalibratedClassifier, use VectorScaling, or pass target_prior."
+        )
+
     def _estimate(
         self, sample: Sample, clusters: Array | None, source: Source
     ) -> tuple[Array, float]:
         """Return the target shares, and how far toward the likeliest ones they lie."""
-        if self.estimator is not None and lacks_class_bias(
-            last := unwrap(self.estimator).model
-        ):
-            raise ValueError(
-                f"{type(last).__name__} fits no bias per class, so its totals need "
-                "not match "
-                "source_prior, and the difference would pass for a shift. Fit it "
-                "inside "
-                "RecalibratedClassifier, use VectorScaling, or pass target_prior."
-            )
         proba, prior = sample.scores.proba(), self.source_prior_
         rows = Observations(
             sample.weight, np.minimum(sample.unit_weight, sample.weight), clusters
@@ -280,8 +296,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
             problem = (
                 "cannot identify the shares of the classes "
                 f"{listed(self.classes_[found.doubtful])}: they are too few, or the "
-                "model "
-                "hardly tells those classes apart"
+                "model hardly tells those classes apart"
             )
         elif found.step and found.is_contradicted:
             problem = "fit no mixture of the classes as they were, so more has changed"
@@ -332,6 +347,25 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = False
         return mirror_tags(tags, self.estimator)
+
+
+def _mends_no_total(model: Any) -> bool:
+    """Tell whether a fitted map, with all that it holds, treats the classes alike."""
+    if isinstance(model, IntervalCalibration):
+        return _mends_no_total(unwrap(model.calibrator_).model)
+    if isinstance(model, GroupwiseCalibration):
+        return _mends_no_total(unwrap(model.pooled_calibrator_).model)
+    if isinstance(model, ChainedCalibration):
+        return all(_mends_no_total(unwrap(each).model) for each in model.calibrators_)
+    return lacks_class_bias(model)
+
+
+def _is_fitted_for(model: Any, prior: Array) -> bool:
+    """Tell whether a min-max fit's worst case is these class shares."""
+    if model.over != "classes":
+        return False
+    worst = pd.Series(model.group_weights_, model.groups_)
+    return np.allclose(worst.reindex(model.classes_), prior, atol=0.02)
 
 
 def _recorded_prior(model: Any) -> Array | None:

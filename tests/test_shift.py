@@ -239,3 +239,41 @@ def test_one_column_must_say_which_class_it_is():
     np.testing.assert_allclose(shift.fit_transform([0.5]), [[0.9, 0.1]])
     with pytest.raises(ValueError, match="percentages as text"):
         shift.set_params(target_prior={"fraud": "10%", "ok": "90%"}).fit([0.5])
+
+
+@pytest.mark.parametrize(
+    "calibrator",
+    [
+        skcal.IntervalCalibration(skcal.TemperatureScaling()),
+        skcal.GroupwiseCalibration(skcal.StackedCalibration(monotone=True)),
+        skcal.ChainedCalibration([skcal.StackedCalibration(monotone=True)]),
+        skcal.MultiDistributionCalibrator(VectorScaling()),
+    ],
+)
+def test_a_nested_map_whose_totals_are_off_is_refused(calibrator):
+    X, y = population(SOURCE, 200)
+    proba = softmax(2 * X, axis=1)
+    by_group = skcal.GroupwiseCalibration | skcal.MultiDistributionCalibrator
+    sites = (
+        {"sensitive_features": X[:, 0] > 1} if isinstance(calibrator, by_group) else {}
+    )
+    frozen = FrozenEstimator(clone(calibrator).fit(proba, y, **sites))
+    with pytest.raises(ValueError, match="would pass for a shift"):
+        LabelShiftCorrection(frozen, source_prior=SOURCE).fit(proba, **sites)
+
+
+def test_a_min_max_map_over_classes_starts_from_its_worst_shares():
+    X, y = population(SOURCE, 600)
+    robust = skcal.MultiDistributionCalibrator(VectorScaling(), over="classes")
+    frozen = FrozenEstimator(robust.fit(softmax(2 * X, axis=1), y))
+    new = softmax(2 * population(TARGET)[0], axis=1)
+    with pytest.raises(ValueError, match="worst mixture"):
+        LabelShiftCorrection(frozen, source_prior=SOURCE).fit(new)
+    shift = LabelShiftCorrection(frozen, source_prior=robust.group_weights_).fit(new)
+    np.testing.assert_allclose(shift.target_prior_, TARGET, atol=0.06)
+
+
+def test_a_shift_that_rests_on_few_groups_is_said_to():
+    proba = softmax(2 * population(TARGET)[0] + np.log(SOURCE), axis=1)
+    with pytest.warns(UserWarning, match="3 is fewer than the 20 groups"):
+        LabelShiftCorrection(source_prior=SOURCE).fit(proba, groups=np.arange(3000) % 3)
