@@ -102,7 +102,8 @@ def _paired(
         if 0 < events[0].rate < 1:
             (auc, terms), (base, base_terms) = map(auc_terms, events)
             table = (terms - base_terms).T + (auc - base)
-            yield "auc", _mean_of_table(pair, table.__getitem__, confidence)
+            gap, lower, upper = _mean_of_table(pair, table.__getitem__, confidence)
+            yield "auc", (gap, max(lower, -1.0), min(upper, 1.0))
     for name, loss in ("log_loss", LOG_LOSS), ("brier", BRIER_LOSS):
         yield name, _mean_of_table(pair, _excess_loss(loss, *pair), confidence)
     if decision is not None:

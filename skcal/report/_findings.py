@@ -75,7 +75,14 @@ def findings(report: Any) -> Iterator[str]:
     yield _of_decisions(report.net_benefit, report.label)
     passed = set(verdicts["check"]) - set(failed["check"])
     if GROUPS in passed:
-        yield f"None of the {len(report.groups):,} groups is clearly miscalibrated."
+        n_judged = report.groups["p_value"].count()
+        yield f"None of the {n_judged:,} groups is clearly miscalibrated."
+    for kind, table in (
+        ("Groups", report.groups),
+        ("Bins or grades", report.reliability),
+    ):
+        if table is not None and (n_small := table["p_value"].isna().sum()):
+            yield f"{kind} of under five rows are not judged: {n_small:,} of them."
     if SEGMENTS in passed:
         yield f"None of the {len(report.segments.segments):,} segments clearly fails."
     if report.segments is not None and report.segments._note:

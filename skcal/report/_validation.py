@@ -361,6 +361,9 @@ def _report(
         by_group = _hide_small(
             population_table(shown, sample, utility, level, n_tables, seed, n_jobs)
         )
+        # A hidden line's rank would tell how surprising its labels are.
+        is_small = by_group["rows"] < MIN_CELL
+        by_group = pd.concat([by_group[~is_small], by_group[is_small].sort_index()])
     if search is not None:
         segments = audit_sample_segments(
             _searched(sample), *search, n_resamples=400 * n_models - 1, **draws

@@ -196,3 +196,18 @@ def test_the_decision_curve_of_a_five_percent_event_fills_its_axes():
         < DecisionCurveDisplay.from_predictions(risk > LUCK, risk).ax_.get_xlim()[1]
         < 0.4
     )
+
+
+def test_tiny_groups_are_not_ranked_or_passed():
+    risk, site = np.r_[0.01, 0.01, RISK[:200]], ["a", "b"] + ["c"] * 200
+    for tiny in [0, 1], [1, 0]:
+        report = validate(np.r_[tiny, Y[:200]], risk, sensitive_features=site)
+        assert report.groups.index.tolist() == ["c", "a", "b"]
+    assert "Groups of under five rows are not judged: 2 of" in report.summary()
+    assert "None of the 3 groups" not in report.summary()
+
+
+def test_intervals_of_small_samples_keep_to_what_is_possible():
+    report = validate(np.arange(6) % 2, {"old": RISK[:6], "new": BLURRED[:6]})
+    assert report.differences.loc["new", "auc"].abs().max() <= 1
+    assert "is 0 (0 to" in validate(0 * Y[:200], RISK[:200] / 50).summary()

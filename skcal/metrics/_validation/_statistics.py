@@ -155,7 +155,8 @@ def _statistics(event: Event, confidence: float) -> tuple[dict[str, Row], list[s
         **_distances(event, confidence),
     }
     if expected > 1e-100:
-        rows["observed_expected"] = _ratio_of_means(event, outcome, proba, critical)
+        total, lower, upper = _ratio_of_means(event, outcome, proba, critical)
+        rows["observed_expected"] = total, min(lower, total), upper
     else:
         notes.append("every probability is 0, so observed_expected is missing.")
     if hit.all() or not hit.any():
