@@ -16,7 +16,7 @@ from sklearn.utils.metadata_routing import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ._arrays import PROBA_FLOOR, Array, Scores, Tensor, like_input, to_numpy
+from ._arrays import PROBA_FLOOR, Array, Tensor, like_input, to_numpy
 from ._estimator import (
     PREDICTION_METADATA,
     PredictsByGroup,
@@ -27,7 +27,6 @@ from ._inputs import (
     NewRows,
     OwnWeight,
     Rows,
-    Sample,
     check_new_rows,
     check_option,
     check_population_columns,
@@ -487,15 +486,17 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
         self.source_prior_ = shares / shares.sum()
         n_rows = min(len(rows), max(SOURCE_ENTRIES // len(shares), 1), SOURCE_ROWS)
         some = np.sort(np.random.default_rng(0).permutation(len(rows))[:n_rows])
-        proba = to_numpy(held_out.calibrated(self.calibrator_, entries[some]))
-        sample = Sample.of(
-            rows.take(some), Scores(np.maximum(proba, PROBA_FLOOR)), self.classes_
-        )
+        sample = held_out.take(entries[some]).as_sample()
         reading = "sampling" if needs_weight_type(sample) else self.weight_type
         weight = as_evidence(read_for_audit(sample, reading)).weight
-        self._source = tuple(
-            Source.of(sample.scores.values, sample.y, weight, self.source_prior_)
-        )
+        source = Source(float(weight.sum()))
+        # A map of features knows its own rows too well to be measured on them.
+        if not uses_features(self.calibrator_):
+            proba = to_numpy(held_out.calibrated(self.calibrator_, entries[some]))
+            source = Source.of(
+                np.maximum(proba, PROBA_FLOOR), sample.y, weight, self.source_prior_
+            )
+        self._source = tuple(source)
 
     def _models(self) -> list[Any]:
         return getattr(self, "estimators_", None) or [self.estimator_]

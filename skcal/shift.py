@@ -32,7 +32,7 @@ from ._models import (
     unwrap,
     uses_features,
 )
-from ._noise import Observations, warn_of_few_clusters
+from ._noise import FEWEST_CLUSTERS, Observations
 from ._softmax import Source, estimate_shares
 from .calibrators import (
     ChainedCalibration,
@@ -185,8 +185,6 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
             self._check_totals()
             rows = check_rows(X, unlabelled, groups=groups).take(sample.positions)
             self.target_prior_, step = self._estimate(sample, rows.clusters, source)
-            if step:
-                warn_of_few_clusters(rows)
         bias = np.log(np.maximum(self.target_prior_, PROBA_FLOOR) / self.source_prior_)
         if source.bias is not None:
             bias += max(step, source.clear_part()) * source.bias
@@ -290,6 +288,9 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
         )
         commonest = np.argsort(-prior, kind="stable")[:4]
         effect = max(rows.design_effect(proba[:, column]) for column in commonest)
+        if rows.are_clustered and len(rows.multiplicity) < FEWEST_CLUSTERS:
+            # So few cannot show their spread, and each may be of one class.
+            effect = max(sample.size / len(rows.multiplicity), 1.0)
         found = estimate_shares(proba, sample.weight / effect, prior, source)
         target = prior + found.step * (found.shares - prior)
         if max(target @ found.doubtful, prior @ found.doubtful) > DOUBTFUL_MASS:

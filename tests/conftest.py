@@ -1,5 +1,4 @@
 import gc
-import re
 import sys
 from pathlib import Path
 
@@ -14,7 +13,7 @@ matplotlib.use("Agg")
 
 
 def pytest_configure(config):
-    """Excuse the warnings that come with the oldest and newest scikit-learn."""
+    """Excuse the warnings that come with the lowest and the newest dependencies."""
     # Only C can set a penalty both before 1.10 and after.
     config.addinivalue_line("filterwarnings", "ignore:'C' was deprecated:FutureWarning")
     # The multilabel benchmark's published figures come from this solver.
@@ -23,6 +22,8 @@ def pytest_configure(config):
         for message in (
             "scipy.optimize. The `disp` and `iprint` options",
             "The number of unique classes is greater than 50%",
+            "X does not have valid feature names, but LGBMClassifier",
+            "Glyph .* missing from font",
         ):
             config.addinivalue_line("filterwarnings", f"ignore:{message}")
 
@@ -58,14 +59,3 @@ def close_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call():
-    """Skip the export of wrapped models where skl2onnx lags behind scikit-learn."""
-    try:
-        return (yield)
-    except ImportError as error:
-        if not re.search(r"needs skl2onnx.*cannot import name.*sklearn", str(error)):
-            raise
-        pytest.skip("skl2onnx does not support this scikit-learn")

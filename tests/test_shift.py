@@ -273,7 +273,7 @@ def test_a_min_max_map_over_classes_starts_from_its_worst_shares():
     np.testing.assert_allclose(shift.target_prior_, TARGET, atol=0.06)
 
 
-def test_a_shift_that_rests_on_few_groups_is_said_to():
+def test_few_groups_identify_no_shift():
     proba = softmax(2 * population(TARGET)[0] + np.log(SOURCE), axis=1)
-    with pytest.warns(UserWarning, match="3 is fewer than the 20 groups"):
+    with pytest.warns(UserWarning, match="cannot identify"):
         LabelShiftCorrection(source_prior=SOURCE).fit(proba, groups=np.arange(3000) % 3)

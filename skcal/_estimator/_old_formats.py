@@ -30,7 +30,7 @@ RENAMED_CLASSES = {
 }
 # What a fitted estimator of an older format lacks, with the values that describe it.
 ADDED_ATTRIBUTES: dict[str, dict[str, Any]] = {
-    "CalibrationMonitor": {"_times": {}, "_memory": ()},
+    "CalibrationMonitor": {"_times": {}, "_left_out": {}, "_memory": ()},
     "HistogramBinning": {"temperature_": 1.0, "offset_": None},
     "IsotonicCalibration": {"temperature_": 1.0, "offset_": None, "_own_rows": 1.0},
     "LinearMap": {"offset_": None, "floor_": -np.inf},

@@ -57,6 +57,11 @@ class HeldOutScores(NamedTuple):
         """
         return np.unique(self.numbers, return_index=True)[1]
 
+    def take(self, entries: Array) -> "HeldOutScores":
+        """Select some of the scores."""
+        parts = self.scores[entries], self.rows.take(entries), self.numbers[entries]
+        return HeldOutScores(*parts, *self[3:])
+
     def as_sample(self) -> Sample:
         """Return the scores with their rows, of one label each."""
         return Sample.of(

@@ -29,10 +29,7 @@ def cross_fitted(
     Given a map to ``refit``, each fold gets the probabilities of a fit to the others.
     Those also rank its rows, on the scale of the map that will serve.
     """
-    entries = held_out.first_entries()
-    held_out = held_out._replace(
-        scores=held_out.scores[entries], rows=held_out.rows.take(entries)
-    )
+    held_out = held_out.take(held_out.first_entries())
     sample = read_for_audit(held_out.as_sample(), weight_type)
     every = np.arange(len(sample))
     served = sample.with_proba(to_numpy(held_out.calibrated(fitted, every)))

@@ -10,7 +10,6 @@ import ndonnx as ndx
 import numpy as np
 import onnx
 import spox
-import spox.opset.ai.onnx.v21 as op
 from sklearn import linear_model
 
 from .._arrays import Tensor
@@ -131,12 +130,11 @@ def _takes_gaps(model: Any, frame: Frame) -> bool:
 
 def _run(model: onnx.ModelProto, x: Tensor) -> Tensor:
     """Join a converted graph to the traced one, and return its last output, widened."""
-    # Some operators fail on an empty batch, so there is always one more row.
-    blank = np.full((1, x.shape[1]), "" if x.dtype == ndx.utf8 else 0.0)
-    padded = ndx.concat([x, ndx.astype(ndx.asarray(blank), x.dtype)], axis=0)
-    output = ndx.asarray(list(spox.inline(model)(padded.unwrap_spox()).values())[-1])
-    kept = op.slice(output.unwrap_spox(), *(op.const([at]) for at in (0, -1, 0)))
-    return ndx.astype(ndx.asarray(kept), ndx.float64)
+
+    def last_output(rows: Tensor) -> Tensor:
+        return ndx.asarray(list(spox.inline(model)(rows.unwrap_spox()).values())[-1])
+
+    return ndx.astype(GRAPH.never_empty(last_output, x), ndx.float64)
 
 
 def _trees(model: onnx.ModelProto) -> list[onnx.NodeProto]:

@@ -96,6 +96,19 @@ class GraphNamespace(Namespace):
         found = ndx.where(is_known, self.lookup(order.astype(float), at), -1.0)
         return ndx.where(ndx.isnan(column), np.nan, found)
 
+    def never_empty(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        """Apply a function with one more row, as some operators crash on none."""
+        blank = np.full((1, x.shape[1]), "" if x.dtype == ndx.utf8 else 0.0)
+        output = function(
+            ndx.concat([x, ndx.astype(ndx.asarray(blank), x.dtype)], axis=0)
+        )
+        ends = (op.const([at]) for at in (0, -1, 0))
+        return ndx.asarray(op.slice(output.unwrap_spox(), *ends))
+
+    def ranks(self, proba: Tensor) -> Tensor:
+        ranks = self.never_empty(super().ranks, proba)
+        return ndx.reshape(ranks, (-1, proba.shape[1]))
+
     def single(self, x: Tensor) -> Tensor:
         """Round to float32, and stay in float64."""
         return ndx.astype(ndx.astype(x, ndx.float32), ndx.float64)

@@ -157,8 +157,7 @@ class CalibrationMonitor(Saveable):
     history_ : DataFrame
         A row per batch, from 1: ``rows``, ``log10_evidence``, ``p_value``, ``alarm``,
         and the leading bet's ``population``, ``quantity``, ``direction`` and ``since``.
-        ``rows`` counts those that were fresh evidence. ``time`` follows, if any was
-        given.
+        ``left_out`` counts the repeated rows, and ``time`` follows, if there are any.
     classes_ : ndarray of shape (n_classes,)
         The label of each column.
     populations_ : list
@@ -189,6 +188,7 @@ class CalibrationMonitor(Saveable):
     _leading: tuple[Any, ...]
     _lines: list[tuple[Any, ...]]
     _times: dict[int, Any]
+    _left_out: dict[int, int]
 
     def __init__(
         self,
@@ -283,11 +283,14 @@ class CalibrationMonitor(Saveable):
         _check_size(len(populations), n_utilities)
         units, memory = read_batch(sample, weight, Memory(*state["_memory"]))
         accounts = new_accounts(1 + len(populations), n_utilities, state["_accounts"])
-        batch, n_rows = len(state["_lines"]) + 1, 0
+        batch, n_rows = len(state["_lines"]) + 1, len(sample)
+        if memory.weight_type == "counts":
+            n_rows = int(np.rint(weight).clip(1).sum())
+        left_out = n_rows
         if units is not None:
             account = None if account is None else account[units.sample.positions]
             settle(accounts, families, units, account, batch, self.tolerance)
-            n_rows = round(units.count.sum())
+            left_out -= round(units.count.sum())
 
         evidence = log_evidence(accounts, families)
         position, *finding = best_bet(accounts, families)
@@ -310,6 +313,8 @@ class CalibrationMonitor(Saveable):
         self._lines.append(line)
         if time is not None:
             self._times[batch] = time
+        if left_out:
+            self._left_out[batch] = left_out
 
     def _lock(self) -> Any:
         return _LOCKS.setdefault(self, RLock())
@@ -338,6 +343,8 @@ class CalibrationMonitor(Saveable):
             HISTORY
         )
         history.insert(2, "p_value", 0.1 ** history["log10_evidence"].cummax().clip(0))
+        if left_out := dict(vars(self).get("_left_out", {})):
+            history["left_out"] = pd.Series(left_out).reindex(index, fill_value=0)
         if times:
             history["time"] = pd.Series(times)
         return history
@@ -361,6 +368,7 @@ class CalibrationMonitor(Saveable):
             "_leading": (),
             "_lines": [],
             "_times": {},
+            "_left_out": {},
             "_memory": (self.weight_type,),
             "_format_version": FORMAT_VERSION,
         }

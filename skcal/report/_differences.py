@@ -11,6 +11,7 @@ import pandas as pd
 from .._arrays import Array
 from .._inputs import Sample
 from .._noise import Observations, mean_interval, ratio, weights_follow_labels
+from ..decision._rule import Rule
 from ..losses import BRIER_LOSS, LOG_LOSS, Loss
 from ..metrics._errors import Costs
 from ..metrics._validation import auc_terms, class_events
@@ -76,7 +77,7 @@ def _cost_difference(
 
 def _best_fixed_action(sample: Sample, decision: Decision) -> tuple[Any, Costs]:
     """Return the one action that would have cost least in these rows."""
-    table, rates, actions = decision._tables(sample.classes)
+    (table, rates), actions = Rule.of(decision, sample.classes)
     terms, units = np.array([table, *rates.values()]), np.ones((len(sample), 1))
     if rates:
         columns = read_units(sample.whole_features, tuple(rates), sample.positions)

@@ -8,6 +8,7 @@ import re
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 import skops.io
 from sklearn.base import clone
@@ -169,6 +170,8 @@ def test_the_parts_of_a_search_save_under_public_paths():
     ids=lambda p: f"{p.parents[1].name}/{p.stem}",
 )
 def test_results_saved_by_a_release_open_whole(path):
+    if pd.__version__ < "3" and b"StringDtype" in path.read_bytes():
+        pytest.skip("pandas 2 cannot read the tables of pandas 3")
     result = pickle.loads(path.read_bytes())
     np.testing.assert_array_equal(numbers(result), np.load(path.with_suffix(".npy")))
     assert "object at" not in repr(result)

@@ -117,7 +117,7 @@ def test_other_forms_of_a_table(form):
             given.to_pandas(),
             [
                 make_column_transformer(
-                    (sk.OneHotEncoder(), [0]), remainder="passthrough"
+                    (sk.OneHotEncoder(), [0]), remainder=sk.StandardScaler()
                 )
             ],
         )

@@ -152,7 +152,7 @@ def test_later_batches(first, later):
     np.testing.assert_array_equal(report["weight"], fair.group_weights_)
     monitor = CalibrationMonitor().update(Y, PROBA, sensitive_features=first)
     monitor = pickle.loads(pickle.dumps(monitor)).update(
-        Y, PROBA, sensitive_features=later
+        Y[1:], PROBA[1:], sensitive_features=later[1:]
     )
     assert len(monitor.populations_) == 2
     layout = read_layout({"key": pd.Categorical(first)})

@@ -104,7 +104,7 @@ def test_repeated_rows_are_no_fresh_evidence():
     before = evidence(once)
     with pytest.warns(UserWarning, match="repeats an earlier one"):
         once.update(y[::-1], risk[::-1])
-    assert (evidence(once), once.history_["rows"].tolist()) == (before, [200, 0])
+    assert (evidence(once), once.history_["left_out"].tolist()) == (before, [0, 200])
 
 
 def test_a_group_is_bet_on_once_also_after_saving():
@@ -112,7 +112,7 @@ def test_a_group_is_bet_on_once_also_after_saving():
     monitor = pickle.loads(pickle.dumps(monitor))
     with pytest.warns(UserWarning, match="150 of these 200 rows belong to groups of"):
         monitor.update(*batch(1), groups=np.arange(50.0, 250))
-    assert monitor.history_["rows"].tolist() == [200, 50]
+    assert monitor.history_["left_out"].tolist() == [0, 150]
 
 
 def test_times_name_the_batches():
@@ -142,7 +142,7 @@ def test_a_fixed_fleet_without_events_is_no_repeat():
     for _ in range(80):
         monitor.update(1 * (rng.random(40) < risk), risk)
     assert not monitor.alarm_
-    assert monitor.history_["rows"].min() == 40
+    assert "left_out" not in monitor.history_
 
 
 def test_tables_with_other_counts_are_no_repeats():

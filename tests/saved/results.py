@@ -76,6 +76,9 @@ def numbers(value):
     if isinstance(value, Real):
         return [value]
     names = sorted(getattr(value, "__dict__", ()))
+    # An older monitor gets this parameter when it is opened.
+    if hasattr(value, "alarm_") and "tolerance" in names:
+        names.remove("tolerance")
     return (
         numbers([getattr(value, name) for name in names if name[0] != "_"])
         if names
