@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import ndonnx as ndx
@@ -105,9 +106,13 @@ class GraphNamespace(Namespace):
         ends = (op.const([at]) for at in (0, -1, 0))
         return ndx.asarray(op.slice(output.unwrap_spox(), *ends))
 
-    def ranks(self, proba: Tensor) -> Tensor:
-        ranks = self.never_empty(super().ranks, proba)
-        return ndx.reshape(ranks, (-1, proba.shape[1]))
+    def sort(self, x: Tensor, **settings: Any) -> Tensor:
+        ordered = self.never_empty(partial(ndx.sort, **settings), x)
+        return ndx.reshape(ordered, (-1, x.shape[1]))
+
+    def argsort(self, x: Tensor, **settings: Any) -> Tensor:
+        order = self.never_empty(partial(ndx.argsort, **settings), x)
+        return ndx.reshape(order, (-1, x.shape[1]))
 
     def single(self, x: Tensor) -> Tensor:
         """Round to float32, and stay in float64."""

@@ -74,7 +74,7 @@ class WithGroups(MultiDistributionCalibrator):
         WithGroups(LogisticRegression(tol=1e-10, max_iter=1000)),
         MultiDistributionCalibrator(GaussianNB(), over="classes", tol=1e-2),
         MultiDistributionCalibratorCV(
-            LogisticRegression(tol=1e-10, solver="newton-cg"),
+            LogisticRegression(tol=1e-10, solver="newton-cholesky"),
             over="classes",
             ambiguities=[CVaR(0), CVaR(0.2)],
         ),
