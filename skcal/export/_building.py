@@ -8,6 +8,7 @@ from typing import Any
 import ndonnx as ndx
 import numpy as np
 import onnx
+import pandas as pd
 
 from .._arrays import Array, Tensor
 from .._models import classes_of, unwrap, uses_features
@@ -77,6 +78,9 @@ def _decisions(fitted: Any, proba: Tensor, units: Tensor) -> dict[str, Tensor]:
     actions, refused = fitted.actions_, ndx.isnan(GRAPH.row_sums(proba))[:, 0]
     if units is not None:
         refused = refused | ~ndx.isfinite(GRAPH.row_sums(units))[:, 0]
+    if actions.dtype.kind in "uO":
+        # Numbers stay numbers, whatever held them.
+        actions = pd.Series(actions.tolist()).to_numpy()
     none = {"b": False, "i": np.iinfo(np.int64).min, "f": np.nan}.get(
         actions.dtype.kind
     )

@@ -211,8 +211,7 @@ class Check:
 
 MEND = (
     "Use the supported steps of the serving guide at their usual settings, or export "
-    "the "
-    "fitted map alone and feed it the model's scores."
+    "the fitted map alone and feed it the model's scores."
 )
 
 
@@ -243,7 +242,7 @@ def _probes(table: Input) -> Iterator[Probe]:
             others = numbers[~is_whole][:: 1 + (~is_whole).sum() // MAX_NUMBERS]
             values = [
                 *numbers[is_whole],
-                np.nan,
+                table.gaps.get(at, np.nan),
                 *([] if is_coded else [*others, np.inf]),
             ]
         yield from (Probe(table, at, value) for value in values)
@@ -255,16 +254,18 @@ def _changed(column: pd.Series, changes: dict[int, Any], is_text: bool) -> pd.Se
     if isinstance(column.dtype, pd.CategoricalDtype):
         known = column.cat.categories
         values = [v if is_text or pd.isna(v) else known.dtype.type(v) for v in values]
-        fresh = pd.Index(values).dropna().difference(known, sort=False)
+        # Beside NaN whole numbers would become floats, which XGBoost refuses.
+        present = pd.Index([each for each in values if not pd.isna(each)])
+        fresh = present.difference(known, sort=False)
         column = column.cat.add_categories(fresh) if len(fresh) else column.copy()
         column.iloc[rows] = values
         return column
-    dtype: Any = (
-        object if is_text else np.float32 if column.dtype == np.float32 else float
-    )
+    dtype: Any = np.float32 if column.dtype == np.float32 else float
+    if is_text or column.dtype == object:
+        dtype = object
     if column.dtype.kind in "biu" and np.array(values).dtype.kind in "biu":
         dtype = np.array(values).dtype
-    cells = np.array(column if is_text else column.astype(dtype), dtype)
+    cells = np.array(column.astype(dtype), dtype)
     cells[rows] = values
     return pd.Series(cells, dtype=dtype)
 

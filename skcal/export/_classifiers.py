@@ -93,6 +93,9 @@ def _linear(model: Any, frame: Frame, method: str, record: Record) -> Tensor:
         return None
     coef = np.atleast_2d(model.coef_).astype(float)
     if method == "predict_proba":
+        # One row may be too sure of its class to show the link of this loss.
+        if getattr(model, "loss", None) == "modified_huber":
+            return None
         margins = model.decision_function(frame.example).reshape(1, -1)
         logits = np.append(0, margins) if len(coef) == 1 else margins
         # Some solvers and losses have another link.

@@ -13,7 +13,7 @@ import spox
 from sklearn import linear_model
 
 from .._arrays import Tensor
-from ._frame import Frame
+from ._frame import N_CUTS, Frame
 from ._graph import GRAPH, Record, open_session, refusal
 
 OPSETS = {"": 21, "ai.onnx.ml": 3}
@@ -28,6 +28,7 @@ BOOSTERS = {
 }
 # What a float32 sum over a forest's trees leaves of a probability of 0.
 FOREST_ZERO = 1e-5
+N_WORDS = 200
 
 
 def _skl2onnx() -> Any:
@@ -44,8 +45,31 @@ def _skl2onnx() -> Any:
 def converted_step(step: Any, frame: Frame, record: Record) -> Tensor:
     """Return what a transformer makes of some columns, in float64."""
     graph, x = _convert(step, frame, {}, record)
+    _note_constants(graph, frame)
     width = np.shape(step.transform(frame.example))[1]
     return ndx.reshape(_run(graph, x), (-1, width))
+
+
+def _note_constants(graph: onnx.ModelProto, frame: Frame) -> None:
+    """Have the check try the words and the round numbers that a graph holds."""
+    words = [
+        word.decode(errors="ignore")
+        for node in graph.graph.node
+        for each in node.attribute
+        if each.name in ("pool_strings", "cats_strings", "keys_strings")
+        for word in each.strings
+    ]
+    # A converter splits a text into words by rules of its own.
+    texts = words[:: 1 + len(words) // N_WORDS]
+    texts += [f"{w} {w.upper()}, {w}-{w}.\t{w}_x é{w} {w}é" for w in texts]
+    arrays = map(onnx.numpy_helper.to_array, graph.graph.initializer)
+    floats = [each.ravel() for each in arrays if each.dtype.kind == "f"]
+    numbers = np.unique(np.concatenate([[], *floats]))
+    # Rows do lie exactly on such a threshold, and float32 does not move it.
+    numbers = numbers[(numbers % 0.25 == 0) & (abs(numbers) < 1e6)]
+    numbers = numbers[:: 1 + len(numbers) // N_CUTS]
+    for column in frame.columns:
+        column.note(texts if column.is_text else numbers)
 
 
 def converted_scores(model: Any, frame: Frame, method: str, record: Record) -> Tensor:
@@ -104,6 +128,7 @@ def _convert(
                 target_opset=OPSETS,
             )
             open_session(graph)
+            spox.inline(graph)
         except Exception as error:
             cause = error
             continue

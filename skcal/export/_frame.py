@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
+from numbers import Real
 from typing import Any
 
 import ndonnx as ndx
@@ -24,7 +25,7 @@ class Column:
     """Column ``at`` of the matrix ``block``, or a column of text.
 
     While it is ``offset + scale`` times column ``position`` of ``source``, probes can
-    reach any value of it. Text is changed only in name, by what is ``filled`` in.
+    reach any value of it. Text that is ``filled`` in changes a column only in name.
     """
 
     block: Tensor
@@ -50,6 +51,11 @@ class Column:
             )
             self.source.known[self.position] += list(values)
 
+    def note_gap(self, mark: Any) -> None:
+        """Have the check write a missing number as None, if that is a step's mark."""
+        if mark is None and self.source is not None:
+            self.source.gaps[self.position] = None
+
     def alone(self) -> Tensor:
         """Return the column by itself."""
         return Frame([self], None).matrix() if not self.is_text else self.block
@@ -70,21 +76,26 @@ class Column:
             place = ndx.where(ndx.isnan(found), float(len(known)), found)
             unknown = np.floor(levels.max(initial=0)) + 1
             self.note([unknown])
-            return ndx.astype(place, ndx.int64), [*known, np.nan, unknown]
+            gap = None if any(each is None for each in categories) else np.nan
+            self.note_gap(gap)
+            values = [*known, self._after_filling(gap), unknown]
+            return ndx.astype(place, ndx.int64), values
         assert self.source is not None
         marks = [*categories, *(old for old, _ in self.filled)]
         forms = {repr(each): each for each in marks if pd.isna(each)}
         # An imputer of NaN leaves None to the encoder, and then the rows held that.
         seen = [each for each in categories if pd.isna(each) or each == MISSING]
+        known += [
+            old for old, _ in self.filled if not pd.isna(old) and old not in known
+        ]
         if len(seen) > 1 or MISSING in known:
             raise blank_refusal(self.source.label(self.position))
         gap = next(iter([*seen, *forms.values()]), self.source.gaps[self.position])
         self.source.gaps[self.position] = gap
-        known += [
-            old for old, _ in self.filled if not pd.isna(old) and old not in known
-        ]
         self.note(known)
-        places = {as_text(each): at for at, each in enumerate([*known, gap])}
+        places = {
+            text: at for at, each in enumerate([*known, gap]) for text in _texts(each)
+        }
         place = ndx.extensions.static_map(self.block, places, len(known) + 1)
         return place, list(map(self._after_filling, [*known, gap, UNKNOWN]))
 
@@ -95,6 +106,18 @@ class Column:
             ):
                 value = new
         return value
+
+
+def _texts(value: Any) -> list[str]:
+    """Return the ways in which a client may write a value."""
+    forms = [value]
+    # pandas turns whole ends into floats in a column that has a gap.
+    if isinstance(value, pd.Interval) and isinstance(value.left, Real):
+        ends = float(value.left), float(value.right)
+        forms.append(pd.Interval(*ends, value.closed))
+        if all(each.is_integer() for each in ends):
+            forms.append(pd.Interval(*map(int, ends), value.closed))
+    return list(map(as_text, forms))
 
 
 @dataclass(frozen=True)

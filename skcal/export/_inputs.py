@@ -62,7 +62,7 @@ class Input:
         self.dtypes = [_number_type(column) for _, column in self.table.items()]
         self.is_text = [each is None for each in self.dtypes]
         self.known: dict[int, list[Any]] = defaultdict(list)
-        # How each text column spells a missing value to the model.
+        # How a column spells a missing value to the model; for numbers, NaN by default.
         self.gaps = {
             at: next(iter(self.table[at][self.table[at].isna()]), np.nan)
             for at in np.flatnonzero(self.is_text).tolist()
@@ -160,13 +160,13 @@ class Input:
     def codes(self, position: int, categories: list[Any], seen: Any = ()) -> Tensor:
         """Trace ``Vocabulary.find`` for a column; a missing value is NaN."""
         self.known[position] += categories
-        if not isinstance(categories[0], str):
+        if not any(isinstance(each, str) for each in categories):
             return self._number_codes(position, categories)
+        categories = list(map(as_text, categories))
         if not self.is_text[position]:
             raise ValueError(
                 f"Column {self.label(position)!r} of the example rows holds numbers, "
-                "and "
-                "held text in fit. Pass it in the same form."
+                "and held text in fit. Pass it in the same form."
             )
         if MISSING in categories:
             raise blank_refusal(self.label(position))

@@ -129,6 +129,9 @@ def _group_columns(fitted: Any, groups: list[Any]) -> pd.DataFrame:
         [each if isinstance(each, tuple) else [each] for each in groups]
     )
     parts = parts.map(lambda v: v if isinstance(v, dt.date) else plain_value(v))
+    for at, column in parts.items():
+        if any(isinstance(each, int) and abs(each) >= 2**63 for each in column):
+            parts[at] = column.astype(str)
     names = [str(each) for each in getattr(fitted, "_group_columns", None) or ()]
     if len({*map(str.casefold, names)} - {*OWN_COLUMNS}) != parts.shape[1]:
         names = [f"sensitive_features_{at}" for at in parts]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import ndonnx as ndx
@@ -13,6 +14,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
+from .._arrays import Tensor
 from .._inputs import column_names
 from .._models import unwrap
 from ._converters import converted_step
@@ -76,29 +78,37 @@ def _imputer(step: Any, frame: Frame, record: Record) -> list[Column]:
     flagged = step.indicator_.features_.tolist() if step.add_indicator else []
     flags, numeric = {}, []
     for at, column in enumerate(columns):
-        if not column.is_text:
+        if not (column.is_text or isinstance(fills[at], str)):
             numeric.append(at)
             continue
         columns[at] = replace(column, filled=(*column.filled, (mark, fills[at])))
         if at in flagged:
-            is_gap = column.block == as_text(mark)
+            x = column.alone()
+            is_gap = x == as_text(mark) if column.is_text else _is_gap(x, mark)
             flags[at] = Column(ndx.astype(is_gap, ndx.float64))
     if numeric:
         part = Frame([columns[at] for at in numeric], None)
         x, values = part.matrix(), np.array(fills[numeric], dtype=float)
         if _is_single(step, frame):
             values = values.astype(np.float32).astype(float)
-        is_gap = ndx.isnan(x) if pd.isna(mark) else x == float(mark)
+        is_gap = _is_gap(x, mark)
         filled = part.holding(ndx.where(is_gap, GRAPH.constant(values), x))
         marks = ndx.astype(is_gap, ndx.float64)
         for n, at in enumerate(numeric):
             columns[at], flags[at] = filled[n], Column(marks, n)
-            filled[n].note([values[n]] if pd.isna(mark) else [values[n], mark])
+            filled[n].note_gap(mark)
+            filled[n].note([values[n], *[mark] * isinstance(mark, Real)])
     # A column without a value in the fit is dropped.
     kept = [
         each for each, fill in zip(columns, fills, strict=True) if not pd.isna(fill)
     ]
     return kept + [flags[at] for at in flagged]
+
+
+def _is_gap(x: Tensor, mark: Any) -> Tensor:
+    if isinstance(mark, str):
+        return GRAPH.zeros_like(x) != 0
+    return ndx.isnan(x) if pd.isna(mark) else x == float(mark)
 
 
 def _is_single(step: Any, frame: Frame) -> bool:

@@ -42,9 +42,26 @@ class Tree(NamedTuple):
         return np.setdiff1d(np.flatnonzero(self.left >= 0), list(self.sets)).astype(int)
 
 
+# ONNX Runtime 1.22 misreads trees whose splits are all on categories, so they get this
+# one for company. It has a cut, and adds nothing.
+IDLE = Tree(
+    feature=np.zeros(3),
+    cut=np.zeros(3),
+    left=np.array([1, -1, -1]),
+    right=np.array([2, -1, -1]),
+    missing_left=np.zeros(3),
+    value=np.zeros((3, 1)),
+    target=0,
+    sets={},
+)
+
+
 def summed_leaves(matrix: Tensor, trees: Iterable[Tree], width: int) -> Tensor:
     """Return each row's sum over the trees, with ``width`` columns."""
     fields, n_nodes = defaultdict(list), 0
+    trees = list(trees)
+    if not any(len(tree.splits) for tree in trees):
+        trees.append(IDLE)
     for number, tree in enumerate(trees):
         if (n_nodes := n_nodes + len(tree.left)) > MAX_NODES:
             raise refusal(

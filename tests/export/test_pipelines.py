@@ -15,8 +15,9 @@ from sklearn.ensemble import (
     GradientBoostingClassifier,
     RandomForestClassifier,
 )
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
@@ -126,6 +127,91 @@ def test_other_forms_of_a_table(form):
     model = wrapped(*steps, RandomForestClassifier(3, random_state=0), X=given)
     assert_allclose(
         run(to_onnx(model, given[:1]), X=rows), model.predict_proba(given), atol=1e-6
+    )
+
+
+GAPS = np.arange(500) % 7 == 6
+CODES = pd.Series(np.arange(500) % 3 + Y)
+
+
+@pytest.mark.parametrize(
+    ("column", "imputer"),
+    [
+        (CODES, SimpleImputer(strategy="constant")),
+        (pd.cut(CODES, [-1, 0, 2, 9]).mask(GAPS), "passthrough"),
+        ((CODES > 1).astype(object).mask(GAPS), "passthrough"),
+        ((CODES > 1).astype(object).mask(GAPS, None), "passthrough"),
+        (
+            CODES.astype(object).mask(GAPS, None),
+            SimpleImputer(missing_values=None, strategy="most_frequent"),
+        ),
+    ],
+    ids=["text fill", "ranges", "flags with NaN", "flags with None", "None imputed"],
+)
+def test_categories_that_are_no_text(column, imputer):
+    rows = pd.DataFrame({"code": column, "shop": X["shop"].fillna("none")})
+    model = wrapped(imputer, sk.OneHotEncoder(), LogisticRegression(), X=rows)
+    assert_allclose(run(to_onnx(model, rows[:1]), X=rows), model.predict_proba(rows))
+
+
+def test_xgboost_on_whole_categories():
+    rows = pd.DataFrame({"code": (10 * CODES).astype("category")})
+    trees = XGBClassifier(n_estimators=3, n_jobs=1, enable_categorical=True)
+    model = wrapped(trees, X=rows)
+    assert_allclose(
+        run(to_onnx(model, rows[:1]), X=rows), model.predict_proba(rows), atol=1e-5
+    )
+
+
+def test_a_link_that_the_example_does_not_show():
+    rows = NUMBERS[["size"]].to_numpy()
+    linear = SGDClassifier("modified_huber", alpha=0.1, random_state=0)
+    model = wrapped(linear, X=rows)
+    graph = to_onnx(model, np.array([[1e6]]))
+    assert_allclose(run(graph, X=rows), model.predict_proba(rows), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("step", "rows", "message"),
+    [
+        (sk.Binarizer(threshold=2), CODES.to_frame("n"), "column 'n' .* Binarizer"),
+        (KNNImputer(), NUMBERS, "KNNImputer cannot be exported"),
+        (
+            CountVectorizer(lowercase=False),
+            np.where(CODES > 1, "good day", "bad day").astype(object),
+            "column 'x0' .* CountVectorizer",
+        ),
+        (
+            make_pipeline(
+                SimpleImputer(missing_values="", strategy="most_frequent"),
+                sk.OneHotEncoder(),
+            ),
+            X[["shop"]].fillna(""),
+            "Column 'shop', which has several kinds of missing",
+        ),
+    ],
+    ids=["threshold", "functions", "words", "blanks"],
+)
+def test_refusals_name_the_cause(step, rows, message):
+    with pytest.raises(ValueError, match=message):
+        to_onnx(wrapped(step, LogisticRegression(), X=rows), rows[:1])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, object])
+def test_numbered_actions_stay_numbers(dtype):
+    costs = pd.DataFrame(1 - np.eye(2), columns=pd.Index([5, 6], dtype=dtype))
+    scores = np.eye(2)[Y] * 0.4 + 0.3
+    model = skcal.DecisionClassifier(None, skcal.HistogramBinning(), costs=costs)
+    served = outputs(to_onnx(model.fit(scores, Y)), X=scores)
+    assert served["action"].tolist() == model.predict(scores).tolist()
+
+
+def test_groups_that_mix_text_and_numbers():
+    scores, site = np.full((500, 2), 0.5), np.array([1, "a"], dtype=object)[Y]
+    model = skcal.GroupwiseCalibration(skcal.HistogramBinning())
+    graph = to_onnx(model.fit(scores, Y, None, site))
+    assert_allclose(
+        run(graph, X=scores, sensitive_features=site), model.predict_proba(scores, site)
     )
 
 

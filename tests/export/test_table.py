@@ -143,3 +143,10 @@ def test_many_groups_give_up_only_the_tiniest_probabilities(monkeypatch):
     ]
     exact = fitted.predict_proba(scores, np.ones(500, dtype=int))[:, 1]
     assert (abs(found - exact) <= 0.01 * np.maximum(exact, table.attrs["floor"])).all()
+
+
+def test_groups_too_long_for_sql_are_text():
+    scores, groups = np.linspace(0, 1, 200), np.resize([2**63 + 1, 2**63 + 2], 200)
+    model = skcal.GroupwiseCalibration(skcal.HistogramBinning(n_bins=2))
+    table = to_table(model.fit(scores, np.arange(200) % 3 == 0, None, groups))
+    assert set(table["sensitive_features"]) == set(map(str, groups))
