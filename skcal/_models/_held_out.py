@@ -59,8 +59,11 @@ class HeldOutScores(NamedTuple):
 
     def take(self, entries: Array) -> "HeldOutScores":
         """Select some of the scores."""
-        parts = self.scores[entries], self.rows.take(entries), self.numbers[entries]
-        return HeldOutScores(*parts, *self[3:])
+        return self._replace(
+            scores=self.scores[entries],
+            rows=self.rows.take(entries),
+            numbers=self.numbers[entries],
+        )
 
     def as_sample(self) -> Sample:
         """Return the scores with their rows, of one label each."""
