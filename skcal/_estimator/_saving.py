@@ -1,5 +1,6 @@
 """The saved form of skcal's objects."""
 
+from functools import cache
 from inspect import signature
 from types import ModuleType
 from typing import Any
@@ -23,6 +24,12 @@ def publish(*modules: ModuleType) -> None:
 
 class Saveable(BaseEstimator):
     """Saves its state as plain values, and opens every older format."""
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        # A stack asks hundreds of times in one fit.
+        return super()._get_param_names()
 
     def __getstate__(self) -> dict[str, Any]:
         return to_plain(dict(super().__getstate__()))

@@ -15,12 +15,14 @@ class Sample(Rows):
     """Rows of positive weight with their scores.
 
     ``y`` holds column indices into ``classes``, and ``positive`` is the column that
-    the caller named as the event.
+    the caller named as the event. A fit to a ``rough`` sample is only compared with
+    others, so it may stop short of its optimum.
     """
 
     scores: Scores
     classes: Array
     positive: int | None = None
+    rough: bool = False
 
     @classmethod
     def of(

@@ -3,7 +3,7 @@
 from ._binned_ramps import fit_binned_ramps
 from ._class_shares import Source, estimate_shares
 from ._descent import Coordinates, descend, whiten
-from ._linear_designs import BiasOnly, Diagonal, Full
+from ._linear_designs import BiasOnly, Diagonal, Full, LowRank, main_directions
 from ._log_features import LogFeatures, fit_log_features
 from ._mixture import likeliest_mixture
 from ._newton import newton
@@ -24,6 +24,8 @@ __all__ = [
     "Diagonal",
     "Full",
     "LogFeatures",
+    "LowRank",
+    "main_directions",
     "Ramps",
     "SoftmaxProblem",
     "Source",

@@ -30,6 +30,9 @@ MAX_STARTS = 4
 NEWTON_PARAMETERS = 100
 NEWTON_SLOPES = 2**19
 NEWTON_STEPS = 50
+# The summed loss that a rough fit leaves ungained; each parameter overfits by 0.5.
+ROUGH_NATS = 0.1
+ROUGH_ENTRIES = 2000
 
 
 class Design(ABC):
@@ -85,9 +88,8 @@ class SoftmaxProblem(WeightedProblem):
     def fit(self) -> Array:
         """Solve for the sample's own weights and log loss, and install the result."""
         size = self.design.ridge.size + self.n_bias
-        entries = len(self.sample) * self.sample.n_classes
         parameters, solved = np.zeros(size), False
-        if size <= NEWTON_PARAMETERS and size * entries <= NEWTON_SLOPES:
+        if size <= NEWTON_PARAMETERS and self._affords_newton(size):
             parameters, self.n_iter, solved = self._newton(size)
         if not solved:
             parameters = self.solve(self.sample.weight, LOG_LOSS)
@@ -199,11 +201,25 @@ class SoftmaxProblem(WeightedProblem):
     def _output(self, logits: Array) -> Array:
         return softmax_inplace(logits.astype(np.float64))
 
+    def _is_rough(self) -> bool:
+        """Two classes, or few scores, are solved exactly in no more time."""
+        n_classes, size = self.sample.n_classes, self.sample.size
+        return self.sample.rough and n_classes > 2 and size * n_classes >= ROUGH_ENTRIES
+
+    def _affords_newton(self, n_parameters: int) -> bool:
+        n_rows, limit = len(self.sample), NEWTON_SLOPES
+        if self._is_rough():
+            # Rough fits to weights and to repeated rows agree only on the same path.
+            n_rows, limit = max(n_rows, round(self.sample.size)), limit // 4
+        return n_parameters * n_rows * self.sample.n_classes <= limit
+
     def _tolerance(self) -> float:
         """Return the loss to leave ungained: far below sampling error at any size."""
         wide = self.n_bias >= 500 and self.dtype is np.float32
         if wide or self.design.ridge.size > 100_000:
             return 2e-4
+        if self._is_rough():
+            return max(ROUGH_NATS / self.sample.size, 1e-7)
         if len(self.sample) * self.sample.n_classes > LARGE_ENTRIES:
             return 1e-7 if self.dtype is np.float32 else 1e-9
         return 1e-17 if self.sample.size * self.sample.n_classes < 2e4 else 1e-11

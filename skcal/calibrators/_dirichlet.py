@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from .._inputs import Sample, check_number
-from .._softmax import Full, LogFeatures
+from .._inputs import Sample, check_integer, check_number
+from .._softmax import Diagonal, Full, LogFeatures, LowRank, main_directions
 from ._linear import LinearMap
 
 MAX_DIRICHLET_CLASSES = 5000
@@ -26,6 +26,10 @@ class DirichletCalibration(LinearMap):
         Separable rows leave that no optimum, and get a strength of 1.
     alpha_off_diagonal : float, default=1.0
         A further factor on the penalty off the diagonal.
+    max_rank : int, default=None
+        The highest rank of what is added to the diagonal; it reads only that many
+        main directions of ``x``. With hundreds of classes, 32 is several times faster,
+        and the penalty would have left little of the other directions.
     input_type, classes, weight_type
         How to read ``X`` and the weights; see [`BaseCalibrator`][skcal.BaseCalibrator].
 
@@ -60,6 +64,7 @@ class DirichletCalibration(LinearMap):
         *,
         alpha: float = 1.0,
         alpha_off_diagonal: float = 1.0,
+        max_rank: int | None = None,
         input_type: str = "proba",
         classes: Any = None,
         weight_type: str = "auto",
@@ -69,8 +74,9 @@ class DirichletCalibration(LinearMap):
         )
         self.alpha = alpha
         self.alpha_off_diagonal = alpha_off_diagonal
+        self.max_rank = max_rank
 
-    def _design(self, sample: Sample, x: LogFeatures, ridge: float) -> Full:
+    def _design(self, sample: Sample, x: LogFeatures, ridge: float) -> Diagonal:
         n_classes = sample.n_classes
         if n_classes > MAX_DIRICHLET_CLASSES:
             raise ValueError(
@@ -80,4 +86,8 @@ class DirichletCalibration(LinearMap):
             )
         factor = check_number("alpha_off_diagonal", self.alpha_off_diagonal, at_least=0)
         off_ridge = ridge * factor * (n_classes - 1)
+        if self.max_rank is not None:
+            rank = check_integer("max_rank", self.max_rank, at_least=1)
+            if rank < n_classes:
+                return LowRank(x, ridge, off_ridge, main_directions(sample, x, rank))
         return Full(x, ridge, off_ridge, n_classes)

@@ -45,9 +45,7 @@ class LinearMap(BaseCalibrator):
 
         def store(coef: Array, bias: Array) -> None:
             self.temperature_, self.smoothing_, self.offset_, self.floor_ = x
-            diagonal = coef.shape[1] == 1
-            self.coef_ = 1 + coef[:, 0] if diagonal else np.eye(len(coef)) + coef
-            self.intercept_ = bias
+            self.coef_, self.intercept_ = design.slopes(coef), bias
 
         return SoftmaxProblem(design, sample, store)
 

@@ -31,6 +31,12 @@ def phased_weights(
     return blend
 
 
+def contenders(likelihood: Array, weight: Array, unchanged: Array) -> Array:
+    """Return the columns that have a part in the best blend on some of the rows."""
+    blend = likeliest_mixture(likelihood, weight, np.full(len(unchanged), 0.1))
+    return np.flatnonzero(unchanged | (blend >= LEAST_SHARE * blend.max()))
+
+
 def blend_weights(
     likelihood: Array, weight: Array, unchanged: Array, trust: Array | float = 1.0
 ) -> Array:

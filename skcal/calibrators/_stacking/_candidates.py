@@ -15,8 +15,9 @@ from .._vector import VectorScaling
 PASSTHROUGH = "passthrough"
 # Up to this many classes, free biases and a curve per class cost little time.
 FEW_CLASSES = 9
-# Above MANY_CLASSES a full matrix is fitted once per fold, and above this not at all.
+# Above MANY_CLASSES a matrix has a low rank, and above this there is none.
 MAX_MATRIX_CLASSES = 2000
+LARGE_MATRIX_RANK = 32
 # The rows per class that each kind of map needs before it gains anything.
 ROWS_FOR_MATRIX = 3
 ROWS_FOR_LARGE_MATRIX = 10
@@ -72,7 +73,7 @@ def _wide_candidates(sample: Sample) -> list[Candidate]:
     """Return the candidates for very many classes, or very few rows of each."""
     n_classes, n_rows = sample.n_classes, round(sample.size)
     full = _phased_in(sample, ROWS_FOR_LARGE_MATRIX * n_classes)
-    linear = _linear(full * (n_classes <= MAX_MATRIX_CLASSES))
+    linear = _linear(full * (n_classes <= MAX_MATRIX_CLASSES), LARGE_MATRIX_RANK)
     candidates = admitted([PASSTHROUGH, TemperatureScaling(), linear])
     if not affords_spline(sample):
         return candidates
@@ -107,11 +108,11 @@ def admitted(maps: list[Any], admission: float = 1.0) -> list[Candidate]:
     return [Candidate(each, float(admission)) for each in maps if admission]
 
 
-def _linear(freedom: float) -> VectorScaling | DirichletCalibration:
+def _linear(freedom: float, max_rank: int | None = None) -> VectorScaling | DirichletCalibration:
     """Go from vector scaling at 0 to Dirichlet calibration at 1, by the penalty."""
     if not freedom:
         return VectorScaling()
-    return DirichletCalibration(alpha_off_diagonal=1 / freedom)
+    return DirichletCalibration(alpha_off_diagonal=1 / freedom, max_rank=max_rank)
 
 
 def _phased_in(sample: Sample, start: float) -> float:

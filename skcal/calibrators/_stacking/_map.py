@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from numbers import Integral
@@ -18,7 +19,7 @@ from ..._models import share_rows
 from ..._softmax import lowest_logit, score_keys
 from .._base import BaseCalibrator, check_maps
 from .._temperature import TemperatureScaling
-from ._blend import phased_weights
+from ._blend import contenders, phased_weights
 from ._candidates import (
     PASSTHROUGH,
     Candidate,
@@ -31,6 +32,7 @@ from ._candidates import (
 from ._condensed import condensed
 
 HELD_OUT_ENTRIES = 2**19
+MANY_ROWS = 2000
 # The rows' worth of weight that keeps a monotone blend of two classes free of ties.
 TIE_BREAKING_ROWS = 1e-3
 
@@ -111,37 +113,57 @@ class StackedCalibration(BaseCalibrator):
         return check_maps("calibrators", self.calibrators, also=PASSTHROUGH)
 
     def _fit(self, sample: Sample) -> None:
-        candidates, admission = zip(*self._candidates(sample), strict=True)
+        candidates = self._candidates(sample)
         # A map of the user's may read more of a row than its score.
         pooled = condensed if self.calibrators is None else lambda rows: rows
         if sample.groups is None and isinstance(self.cv, Integral | None):
             sample, pooled = pooled(sample), lambda rows: rows
         folds = self._folds(sample)
-        # Candidates share work within a task, so only spare workers split them up.
-        spare = effective_n_jobs(self.n_jobs) > len(folds) + 1
-        teams = [(each,) for each in candidates] if spare else [candidates]
-        tasks = [(team, sample, *fold, pooled) for team in teams for fold in folds]
-        parts = run_parallel(_held_out, tasks, self.n_jobs, self.verbose, "Folds")
-        # With a single distinct row there is no fold, and the prior decides.
-        weight = np.concatenate([[], *(each for _, each in parts[: len(folds)])])
-        columns = [each for each, _ in parts]
-        likelihood = np.hstack(
-            [
-                np.vstack([np.empty((0, len(team))), *columns[n : n + len(folds)]])
-                for team, n in zip(teams, count(0, len(folds)))
-            ]
-        )
-        unchanged = np.array([each == PASSTHROUGH for each in candidates])
-        trusted = np.array([trust(each) for each in candidates])
+        held_out = partial(self._held_out, sample=sample, pooled=pooled)
+        # The first fold of many rows shows which defaults are not worth the others.
+        races = self.calibrators is None and sample.size > MANY_ROWS
+        n_first = 1 if races else len(folds)
+        likelihood, weight = held_out(candidates, folds[:n_first])
+        if folds[n_first:]:
+            left = contenders(likelihood, weight, _unchanged(candidates))
+            candidates = [candidates[k] for k in left]
+            later, later_weight = held_out(candidates, folds[n_first:])
+            likelihood = np.vstack([likelihood[:, left], later])
+            weight = np.append(weight, later_weight)
+        maps, admission = zip(*candidates, strict=True)
+        trusted = np.array([trust(each) for each in maps])
         weights = phased_weights(
-            likelihood, weight, unchanged, trusted, np.array(admission)
+            likelihood, weight, _unchanged(candidates), trusted, np.array(admission)
         )
 
         kept, whole = np.flatnonzero(weights), pooled(sample)
-        self.calibrators_ = [_fit_candidate(candidates[k], whole) for k in kept]
+        self.calibrators_ = [_fit_candidate(maps[k], whole) for k in kept]
         self.weights_, self._size = weights[kept], sample.size
         if self.monotone and sample.n_classes == 2:
             self._break_ties(whole)
+
+    def _held_out(
+        self,
+        candidates: list[Candidate],
+        folds: list[Split],
+        sample: Sample,
+        pooled: Callable[[Sample], Sample],
+    ) -> tuple[Array, Array]:
+        """Return each candidate's probability of each held-out label, and weights."""
+        maps = [each.calibrator for each in candidates]
+        # Candidates share work within a task, so only spare workers split them up.
+        spare = effective_n_jobs(self.n_jobs) > len(folds) + 1
+        teams = [[each] for each in maps] if spare else [maps]
+        tasks = [(team, sample, *fold, pooled) for team in teams for fold in folds]
+        parts = run_parallel(_score_fold, tasks, self.n_jobs, self.verbose, "Folds")
+        # With a single distinct row there is no fold, and the prior decides.
+        weight = np.concatenate([[], *(each for _, each in parts[: len(folds)])])
+        columns = [each for each, _ in parts]
+        by_team = [
+            np.vstack([np.empty((0, len(team))), *columns[n : n + len(folds)]])
+            for team, n in zip(teams, count(0, len(folds)))
+        ]
+        return np.hstack(by_team), weight
 
     def _candidates(self, sample: Sample) -> list[Candidate]:
         monotone, given = check_flag("monotone", self.monotone), self._nested_maps()
@@ -179,10 +201,14 @@ class StackedCalibration(BaseCalibrator):
         keys, n_rows = partial(score_keys, sample), round(sample.size)
         if self.cv is not None:
             return share_rows(sample, self.cv, keys)
-        folds = share_rows(sample, 5 if n_rows <= 2000 else 3, keys)
+        folds = share_rows(sample, 5 if n_rows <= MANY_ROWS else 3, keys)
         large = n_rows > 20_000 or n_rows * sample.n_classes > 2**24
         one = large and sample.n_classes > 2 and sample.groups is None
         return folds[:1] if one else folds
+
+
+def _unchanged(candidates: list[Candidate]) -> Array:
+    return np.array([each.calibrator == PASSTHROUGH for each in candidates])
 
 
 def _fit_candidate(candidate: Any, sample: Sample) -> Any:
@@ -197,15 +223,16 @@ def _output(fitted: Any, block: Block, features: Any, size: float) -> Tensor:
 
 
 @np.errstate(divide="ignore", over="ignore")
-def _held_out(
+def _score_fold(
     candidates: Sequence[Any],
     sample: Sample,
     train_weight: Array,
     test_weight: Array,
     pooled: Callable[[Sample], Sample],
 ) -> tuple[Array, Array]:
-    """Return each candidate's probability of each held-out label, and the weights."""
+    """Fit the candidates to one fold, and score its held-out rows."""
     train, test = (pooled(sample.reweighted(w)) for w in (train_weight, test_weight))
+    train = replace(train, rough=True)
     fitted = [_fit_candidate(each, train) for each in candidates]
     reads_features = any(
         each != PASSTHROUGH and each._uses_features() for each in fitted
