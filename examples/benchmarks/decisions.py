@@ -16,7 +16,7 @@ from joblib import Parallel, delayed
 from scipy import special
 from sklearn import config_context, datasets
 from sklearn.base import clone
-from sklearn.metrics import log_loss, make_scorer
+from sklearn.metrics import confusion_matrix, log_loss, make_scorer
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from tasks import MODELS, Task, load_tasks
@@ -123,18 +123,21 @@ def on_table(X: np.ndarray, y: np.ndarray, model: str, seed: int) -> list[dict]:
     order = np.random.default_rng(seed).permutation(len(y))
     train, test = np.split(order, [min(len(y) // 2, (1000, 5000)[seed % 2])])
     costs = np.array([[0, 1], [(2, 5, 10)[seed % 3], 0]])
-    scorer = make_scorer(lambda y, action: -costs[y, action].mean())
+    # The search calls its scorer 500 times, so the way of writing it sets the time.
+    documented = make_scorer(lambda *pair: -(confusion_matrix(*pair) * costs).sum())
+    quick = make_scorer(lambda y, action: -costs[y, action].mean())
     figures = []
     for each in (
         skcal.DecisionClassifier(MODELS[model], costs=costs),
-        TunedThresholdClassifierCV(MODELS[model], scoring=scorer),
+        TunedThresholdClassifierCV(MODELS[model], scoring=documented),
+        TunedThresholdClassifierCV(MODELS[model], scoring=quick),
     ):
         start = time.process_time()
         each.fit(X[train], y[train])
         seconds = time.process_time() - start
         figures.append([costs[y[test], each.predict(X[test])].mean(), seconds])
-    cost, seconds = np.log(np.divide(*figures))
-    return [{"rule": model, "cost": cost, "time": seconds}]
+    (cost, seconds), (_, quickest) = np.log(np.divide(figures[0], figures[1:]))
+    return [{"rule": model, "cost": cost, "time": seconds, "quick scorer": quickest}]
 
 
 def binary_tables(folder: Path | None) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -67,6 +67,23 @@ CURVES = {
         lambda r, n: r.normal(-1, 2, n),
         lambda z: special.expit(np.where(z < -1, 1.8 * z + 0.8, 0.4 * z - 0.6)),
     ),
+    "log-log": (
+        lambda r, n: r.normal(0.5, 1.6, n),
+        lambda z: np.exp(-np.exp(-0.8 * z)),
+    ),
+    "floor": (
+        lambda r, n: r.gumbel(-2, 1.3, n),
+        lambda z: 0.04 + 0.96 * special.expit(1.4 * z),
+    ),
+    "Cauchy": (lambda r, n: r.normal(0, 2.5, n), lambda z: 0.5 + np.arctan(z) / np.pi),
+    "cubic": (
+        lambda r, n: r.uniform(-3, 3, n),
+        lambda z: special.expit(0.3 * z + z**3 / 8),
+    ),
+    "shoulder": (
+        lambda r, n: r.laplace(-1, 1.2, n),
+        lambda z: (special.expit(2 * z + 4) + special.expit(2 * z - 2)) / 2,
+    ),
 }
 DESIGNS = ["clusters", "survey weights", "downsampled", "5 classes", "30 classes"]
 

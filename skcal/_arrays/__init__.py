@@ -18,7 +18,7 @@ from ._conversion import is_tensor, to_numpy
 from ._distributions import grid_codes, project_to_simplex, temper
 from ._namespace import Namespace, Tensor
 from ._numpy_namespace import FEW_ENTRIES, NUMPY, NumPyNamespace, sortable_rows
-from ._scores import EXACT_SUM, LARGE_ENTRIES, SCORE_RESOLUTION, Scores
+from ._scores import EXACT_SUM, HUGE_ENTRIES, LARGE_ENTRIES, SCORE_RESOLUTION, Scores
 from ._tensors import (
     TensorScores,
     dispatched,
@@ -32,6 +32,7 @@ __all__ = [
     "BLOCK_ENTRIES",
     "EXACT_SUM",
     "FEW_ENTRIES",
+    "HUGE_ENTRIES",
     "LARGE_ENTRIES",
     "NARROW",
     "NUMPY",

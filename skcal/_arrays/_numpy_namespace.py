@@ -1,5 +1,6 @@
 """The operations of ``Namespace`` in fewer NumPy calls, and fewer passes."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -54,13 +55,18 @@ class NumPyNamespace(Namespace):
 
     def normalised(self, x: Array) -> Array:
         if len(x) == 1:
-            return x / np.add.reduce(x, None)
+            return x / (x.item(0) + x.item(1) if x.size == 2 else np.add.reduce(x, None))
         x *= 1 / row_sums(x)[:, None]
         return x
 
     def softmax(self, x: Array) -> Array:
         if len(x) != 1:
             return softmax_inplace(x)
+        if x.size == 2 and x.itemsize == 8:
+            margin = x.item(1) - x.item(0)
+            odds = math.exp(-abs(margin))
+            large, small = 1 / (1 + odds), odds / (1 + odds)
+            return np.array((small, large) if margin > 0 else (large, small), ndmin=2)
         x = np.exp(x - x.item(x.argmax()))
         return x / np.add.reduce(x, None)
 

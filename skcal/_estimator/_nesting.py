@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._arrays import PROBA_FLOOR, Array, Scores, Tensor, namespace, to_numpy
+from .._arrays import (
+    HUGE_ENTRIES,
+    PROBA_FLOOR,
+    Array,
+    Scores,
+    Tensor,
+    namespace,
+    to_numpy,
+)
 from .._inputs import Sample, check_scores
 from .._noise import Observations
 from ._routing import fit_takes, refusal_of_weights
@@ -102,7 +110,13 @@ def _fit_publicly(copy: Any, sample: Sample, input_type: str) -> Any:
 
 
 def _map_sample(calibrator: Any, sample: Sample) -> Sample:
-    return sample.with_proba(predict_sample(fit_nested(calibrator, sample), sample))
+    fitted, shape = fit_nested(calibrator, sample), (len(sample), sample.n_classes)
+    if shape[0] * shape[1] <= HUGE_ENTRIES or sample.scores.fit_dtype is np.float64:
+        return sample.with_proba(predict_sample(fitted, sample))
+    proba = np.empty(shape, np.float32)
+    for rows in sample.scores.blocks(max(fitted._block_entries(), 2**18)):
+        proba[rows] = predict_sample(fitted, sample.take(rows))
+    return sample.with_proba(proba)
 
 
 def _as_input(scores: Scores) -> Array:

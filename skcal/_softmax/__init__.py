@@ -4,7 +4,7 @@ from ._binned_ramps import fit_binned_ramps
 from ._class_shares import Source, estimate_shares
 from ._descent import Coordinates, descend, whiten
 from ._linear_designs import BiasOnly, Diagonal, Full, LowRank, main_directions
-from ._log_features import LogFeatures, fit_log_features
+from ._log_features import LogFeatures, fit_log_features, summed_loss
 from ._mixture import likeliest_mixture
 from ._newton import newton
 from ._ramps import Ramps, place_knots
@@ -25,7 +25,6 @@ __all__ = [
     "Full",
     "LogFeatures",
     "LowRank",
-    "main_directions",
     "Ramps",
     "SoftmaxProblem",
     "Source",
@@ -41,10 +40,12 @@ __all__ = [
     "likeliest_mixture",
     "loss_keys",
     "lowest_logit",
+    "main_directions",
     "match_totals",
     "newton",
     "place_knots",
     "score_keys",
+    "summed_loss",
     "unsaturated",
     "whiten",
 ]

@@ -86,7 +86,11 @@ class LowRank(Diagonal):
     """
 
     def __init__(
-        self, log_features: LogFeatures, ridge: float, off_ridge: float, directions: Array
+        self,
+        log_features: LogFeatures,
+        ridge: float,
+        off_ridge: float,
+        directions: Array,
     ) -> None:
         n_classes, rank = directions.shape
         super().__init__(log_features, ridge, n_classes)
@@ -118,11 +122,15 @@ def main_directions(sample: Sample, log_features: LogFeatures, rank: int) -> Arr
     This is the range finder of Halko, Martinsson and Tropp (SIAM Review, 2011).
     """
     scores, dtype = sample.scores, sample.scores.fit_dtype
-    probes = np.random.default_rng(0).normal(size=(sample.n_classes, rank)).astype(dtype)
+    probes = (
+        np.random.default_rng(0).normal(size=(sample.n_classes, rank)).astype(dtype)
+    )
     sketch = np.zeros(probes.shape)
     for rows in scores.blocks(4 * rank * sample.n_classes):
         x = log_features(scores.take(rows), dtype)
-        sketch += _product(x.T, _product(x, probes) * sample.weight[rows, None].astype(dtype))
+        sketch += _product(
+            x.T, _product(x, probes) * sample.weight[rows, None].astype(dtype)
+        )
     return svd(sketch, full_matrices=False)[0]
 
 

@@ -73,7 +73,7 @@ def _shrunk(sample: Sample, plain: LogFeatures) -> LogFeatures:
     """Move toward the fit with free biases, by James and Stein's share of the way."""
     affine = fit_affine(sample)
     free = LogFeatures(*affine[:4])
-    gain = _summed_loss(sample, plain) - _summed_loss(sample, free)
+    gain = summed_loss(sample, plain) - summed_loss(sample, free)
     luck = (sample.n_classes - 1) / 2
     if gain <= luck:
         return plain
@@ -104,9 +104,10 @@ def _pooled(sample: Sample, plain: LogFeatures) -> LogFeatures:
     return plain._replace(offset=np.log((missed + a[best]) / (wasted + a[best])))
 
 
-def _summed_loss(sample: Sample, features: LogFeatures) -> float:
-    total = 0.0
-    for rows in sample.scores.blocks():
-        x = features(sample.scores.take(rows))
-        total -= sample.weight[rows] @ x[np.arange(len(x)), sample.y[rows]]
-    return total
+def summed_loss(sample: Sample, features: LogFeatures) -> float:
+    """Return the summed log loss of the probabilities that the features stand for."""
+    scores, own = sample.scores, np.empty(len(sample))
+    for rows in scores.blocks():
+        proba = tempered(scores.take(rows), *features, dtype=scores.fit_dtype)
+        own[rows] = proba[np.arange(len(proba)), sample.y[rows]]
+    return float(-sample.weight @ np.log(np.maximum(own, PROBA_FLOOR)))

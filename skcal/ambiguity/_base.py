@@ -1,5 +1,6 @@
 """The base class of ambiguity sets."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,62 @@ from .._arrays import Array
 from .._estimator import Saveable
 from ._solve import as_distribution, solve
 
-SHORTCUTS = ("worst_case", "_worst_case", "_is_pooled", "_surely_holds", "_holds_alone")
+SHORTCUTS = (
+    "worst_case",
+    "_worst_case",
+    "_is_pooled",
+    "_surely_holds",
+    "_holds_alone",
+    "_region",
+)
+
+
+class Region:
+    """A set as cvxpy sees it. A large one shows a part, and widens it where needed."""
+
+    def __init__(self, ambiguity: "AmbiguitySet", shares: Array) -> None:
+        self.ambiguity, self.shares = ambiguity, shares
+        # The number of widenings, by which a compiled program knows that it is stale.
+        self.version = 0
+
+    def variable(self) -> tuple[Any, list[Any]]:
+        """Return cvxpy weights and all the constraints that keep them in the set."""
+        import cvxpy as cp
+
+        weights = cp.Variable(len(self.shares), nonneg=True)
+        if self.ambiguity._is_pooled():
+            # A ball of radius 0 has no interior, which interior-point solvers need.
+            return weights, [weights == self.shares]
+        own = self.constraints(weights)
+        if not isinstance(own, list | tuple) or not all(
+            isinstance(each, cp.constraints.constraint.Constraint) and each.is_dcp()
+            for each in own
+        ):
+            raise ValueError(
+                f"{type(self.ambiguity).__name__}.constraints must return a list of "
+                f"cvxpy constraints that are convex by cvxpy's rules; got {own!r}."
+            )
+        return weights, [cp.sum(weights) == 1, *own]
+
+    def constraints(self, weights: Any) -> list[Any]:
+        """Return the constraints of the part that is shown."""
+        return self.ambiguity.constraints(weights, self.shares.copy())
+
+    def widen(self, constraints: list[Any]) -> bool:
+        """Show more, if that improves the solved program with these constraints."""
+        return False
+
+    def maximise(self, gain: Callable[[Any], Any], least: Array | None = None) -> Array:
+        """Return the weights, none below ``least``, with the largest concave gain."""
+        import cvxpy as cp
+
+        while True:
+            weights, constraints = self.variable()
+            constraints += [] if least is None else [weights >= least]
+            problem = cp.Problem(cp.Maximize(gain(weights)), constraints)
+            solve(problem, "the worst case over the ambiguity set")
+            if not self.widen(constraints):
+                return as_distribution(weights.value)
 
 
 class AmbiguitySet(Saveable):
@@ -81,13 +137,8 @@ class AmbiguitySet(Saveable):
         return self._worst_case(losses, check_shares(shares, len(losses), "shares"))
 
     def _worst_case(self, losses: Array, shares: Array) -> Array:
-        import cvxpy as cp
-
-        weights, constraints = self._variable(shares)
         scaled = (losses - losses.min()) / (np.ptp(losses) or 1)
-        problem = cp.Problem(cp.Maximize(scaled @ weights), constraints)
-        solve(problem, "the worst case over the ambiguity set")
-        return as_distribution(weights.value)
+        return self._region(shares).maximise(lambda weights: scaled @ weights)
 
     def _nearest(self, shares: Array) -> Array:
         """Return the member nearest the shares, which a user's set need not hold."""
@@ -95,7 +146,7 @@ class AmbiguitySet(Saveable):
             return shares
         import cvxpy as cp
 
-        weights, constraints = self._variable(shares)
+        weights, constraints = Region(self, shares).variable()
         problem = cp.Problem(cp.Minimize(cp.norm(weights - shares)), constraints)
         solve(problem, "a member of the ambiguity set")
         nearest = as_distribution(weights.value)
@@ -135,24 +186,8 @@ class AmbiguitySet(Saveable):
             return float(losses[0])
         return float(self.worst_case(losses, shares) @ losses)
 
-    def _variable(self, shares: Array) -> tuple[Any, list[Any]]:
-        """Return cvxpy weights and all the constraints that keep them in the set."""
-        import cvxpy as cp
-
-        weights = cp.Variable(len(shares), nonneg=True)
-        if self._is_pooled():
-            # A ball of radius 0 has no interior, which interior-point solvers need.
-            return weights, [weights == shares]
-        own = self.constraints(weights, shares.copy())
-        if not isinstance(own, list | tuple) or not all(
-            isinstance(each, cp.constraints.constraint.Constraint) and each.is_dcp()
-            for each in own
-        ):
-            raise ValueError(
-                f"{type(self).__name__}.constraints must return a list of cvxpy "
-                f"constraints that are convex by cvxpy's rules; got {own!r}."
-            )
-        return weights, [cp.sum(weights) == 1, *own]
+    def _region(self, shares: Array) -> Region:
+        return Region(self, shares)
 
 
 def check_shares(shares: Any, n_groups: int, name: str) -> Array:

@@ -5,14 +5,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .._arrays import Array
 from .._inputs import UNSEEN, Vocabulary, as_objects
 from .._noise import ratio
+from ._base import Region
 from ._sets import Ball
 
 # The transport plan has a variable for each pair of groups.
 MAX_TRANSPORT_GROUPS = 500
+# A plan starts with each group's moves to its nearest, and gains a few at a time.
+FIRST_NEIGHBOURS, NEW_MOVES = 12, 4
+# The solver's dual values are no more exact than this.
+LEAST_GAIN = 1e-8
 
 
 class WassersteinBall(Ball):
@@ -49,28 +55,10 @@ class WassersteinBall(Ball):
 
     def constraints(self, weights: Any, shares: Array) -> list[Any]:
         """Return the constraints of a transport plan from the shares to the weights."""
-        import cvxpy as cp
+        return Transport(self, shares, len(shares)).constraints(weights)
 
-        distances = self._matrix(len(shares))
-        if len(shares) > MAX_TRANSPORT_GROUPS:
-            raise ValueError(
-                f"WassersteinBall handles up to {MAX_TRANSPORT_GROUPS} groups; got "
-                f"{len(shares):,}. Merge groups, or use ChiSquareBall."
-            )
-        if distances.diagonal().any():
-            raise ValueError(
-                "distances must have a zero diagonal: staying in a group costs nothing."
-            )
-        # Each move is measured by the most of it that the radius pays for, so that a
-        # prohibitive distance leaves the others above the solver's tolerance.
-        dearest = np.maximum(distances, self._radius())
-        used = cp.Variable(distances.shape, nonneg=True)
-        plan = cp.multiply(used, ratio(self._radius(), dearest, 1.0))
-        return [
-            cp.sum(plan, axis=1) == shares,
-            cp.sum(plan, axis=0) == weights,
-            cp.sum(cp.multiply(used, ratio(distances, dearest, 0.0))) <= 1,
-        ]
+    def _region(self, shares: Array) -> Region:
+        return Transport(self, shares, FIRST_NEIGHBOURS)
 
     def _is_pooled(self) -> bool:
         free = self._matrix() == 0
@@ -116,6 +104,63 @@ class WassersteinBall(Ball):
         if not (np.isfinite(distances) & (distances >= 0)).all():
             raise ValueError("distances must be finite and not negative.")
         return distances
+
+
+class Transport(Region):
+    """Plans that use only some moves between groups: a best one needs very few.
+
+    The dual values of a solution price all the others, as in column generation.
+    """
+
+    def __init__(self, ball: WassersteinBall, shares: Array, n_nearest: int) -> None:
+        super().__init__(ball, shares)
+        distances, radius = ball._matrix(len(shares)), ball._radius()
+        if len(shares) > MAX_TRANSPORT_GROUPS:
+            raise ValueError(
+                f"WassersteinBall handles up to {MAX_TRANSPORT_GROUPS} groups; got "
+                f"{len(shares):,}. Merge groups, or use ChiSquareBall."
+            )
+        if distances.diagonal().any():
+            raise ValueError(
+                "distances must have a zero diagonal: staying in a group costs nothing."
+            )
+        # Each move is measured by the most of it that the radius pays for, so that a
+        # prohibitive distance leaves the others above the solver's tolerance.
+        dearest = np.maximum(distances, radius)
+        self.mass, self.cost = (
+            ratio(radius, dearest, 1.0),
+            ratio(distances, dearest, 0.0),
+        )
+        self.open = np.eye(len(shares), dtype=bool) | _lowest(distances, n_nearest)
+
+    def constraints(self, weights: Any) -> list[Any]:
+        import cvxpy as cp
+
+        size, mass = len(self.shares), self.mass[self.open]
+        used, moves = cp.Variable(len(mass), nonneg=True), np.arange(len(mass))
+        leaving, arriving = (
+            sparse.csr_array((mass, (ends, moves)), (size, len(mass))) @ used
+            for ends in self.open.nonzero()
+        )
+        spent = self.cost[self.open] @ used
+        return [leaving == self.shares, arriving == weights, spent <= 1]
+
+    def widen(self, constraints: list[Any]) -> bool:
+        if self.open.all() or self.ambiguity._is_pooled():
+            return False
+        leaving, arriving, budget = (each.dual_value for each in constraints[1:4])
+        loss = self.mass * (leaving[:, None] + arriving) + budget * self.cost
+        loss[self.open] = np.inf
+        if loss.min() > -LEAST_GAIN:
+            return False
+        self.open |= _lowest(loss, NEW_MOVES)
+        self.version += 1
+        return True
+
+
+def _lowest(table: Array, count: int) -> Array:
+    """Mark each row's lowest entries."""
+    return table.argsort(axis=1, kind="stable").argsort(axis=1) < count
 
 
 def _positions(axis: pd.Index, labels: list[Any]) -> list[int] | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, Tensor
-from .._estimator import Block
+from .._estimator import Block, fit_nested, predict_sample
 from .._inputs import Sample, check_flag, check_integer, check_number
 from .._softmax import (
     Ramps,
@@ -18,7 +18,6 @@ from .._softmax import (
 )
 from ._base import BaseCalibrator
 from ._temperature import TemperatureScaling
-from ._training_loss import training_loss
 
 # Above this many classes, a shared curve is fitted to a histogram of each row.
 MANY_CLASSES = 200
@@ -143,6 +142,11 @@ def affords_spline(sample: Sample) -> bool:
     n_rows = max(PILOT_ENTRIES // n_classes, PILOT_ROWS)
     pilot = sample.take(slice(None, None, math.ceil(len(sample) / n_rows)))
     straight, bent = (
-        training_loss(each, pilot) for each in (TemperatureScaling(), SplineScaling())
+        _training_loss(each, pilot) for each in (TemperatureScaling(), SplineScaling())
     )
     return straight - bent > LUCKY_GAIN + LEAST_GAIN * straight
+
+
+def _training_loss(calibrator: BaseCalibrator, sample: Sample) -> float:
+    proba = predict_sample(fit_nested(calibrator, sample), sample)
+    return float(-sample.weight @ np.log(proba[np.arange(len(sample)), sample.y]))

@@ -10,7 +10,7 @@ from scipy.special import logsumexp, rel_entr
 
 from .._arrays import Array
 from ..ambiguity import AmbiguitySet
-from ..ambiguity._solve import as_distribution, solve
+from ..ambiguity._base import Region
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,11 @@ class Adversary:
             return self.shares
         return self.ambiguity._nearest(self.shares)
 
+    @cached_property
+    def region(self) -> Region:
+        """The set as cvxpy sees it; what one program has widened serves the next."""
+        return self.ambiguity._region(self.shares)
+
     def cost(self, weights: Array) -> float:
         """Return what it pays for some weights."""
         return self.price and self.price * float(rel_entr(weights, self.shares).sum())
@@ -51,7 +56,7 @@ class Adversary:
         """Return cvxpy weights, their constraints, and their divergence if it costs."""
         import cvxpy as cp
 
-        weights, constraints = self.ambiguity._variable(self.shares)
+        weights, constraints = self.region.variable()
         if self.floor:
             constraints.append(weights >= self.floor * self.start)
         divergence = cp.sum(cp.rel_entr(weights, self.shares)) if self.price else 0
@@ -65,12 +70,13 @@ class Adversary:
         if not self.surely_allows(weights):
             import cvxpy as cp
 
-            variable, constraints, divergence = self.variable()
-            unit = max(np.ptp(losses), self.price)
-            gain = (losses - losses.min()) @ variable - self.price * divergence
-            problem = cp.Problem(cp.Maximize(gain / unit), constraints)
-            solve(problem, "the worst case over the ambiguity set")
-            weights = as_distribution(variable.value)
+            def gain(variable: Any) -> Any:
+                cost = self.price * cp.sum(cp.rel_entr(variable, self.shares))
+                unit = max(np.ptp(losses), self.price)
+                return ((losses - losses.min()) @ variable - cost) / unit
+
+            least = self.floor * self.start if self.floor else None
+            weights = self.region.maximise(gain, least)
         return float(weights @ losses) - self.cost(weights)
 
     def _tilted(self, losses: Array) -> Array:

@@ -39,7 +39,7 @@ class PopulationCutModel:
 
     def peak(self, cuts: Array, offsets: Array, floor: float) -> Peak:
         """Maximise the model, which is known to reach ``floor``."""
-        if len(cuts) > self.capacity:
+        if len(cuts) > self.capacity or self.version != self.adversary.region.version:
             self._compile(len(cuts))
         # Weights sum to 1, so constants fold into the cuts. Spare rows never bind.
         heights = cuts + (offsets - floor)[:, None]
@@ -50,6 +50,8 @@ class PopulationCutModel:
         padded[: len(cuts)] = heights / self.unit
         self.cuts.value, self.floor = padded, floor
         solve(self.highest, "the worst-case weights", ignore_dpp=self.recompiles)
+        if self.adversary.region.widen(self.in_set):
+            return self.peak(cuts, offsets, floor)
         weights = as_distribution(self.weights.value)
         mix = as_distribution(self.under_cuts.dual_value[: len(cuts)])
         value = (cuts @ weights + offsets).min() - self.adversary.cost(weights)
@@ -71,6 +73,7 @@ class PopulationCutModel:
         self.recompiles = (roomy + 1) * size > MAX_CACHED_PARAMETERS
         self.capacity = n_cuts if self.recompiles else roomy
         self.weights, in_set, divergence = self.adversary.variable()
+        self.in_set, self.version = in_set, self.adversary.region.version
         self.price = cp.Parameter(nonneg=True)
         cost = self.price * divergence
         self.cuts = cp.Parameter((self.capacity, size))

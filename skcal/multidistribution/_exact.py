@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._arrays import Array
 from .._inputs import warn
-from ..ambiguity._base import check_shares
+from ..ambiguity._base import Region, check_shares
 from ..ambiguity._sets import check_ambiguity
 from ..ambiguity._solve import as_distribution, solve, try_solve
 from ..losses import Loss, get_loss
@@ -175,7 +175,7 @@ def _solve_program(
     # Cells are scaled to a mass near 1, so that rare ones are solved as accurately.
     scale = tables.sum(axis=2).max(axis=0)
     cell, label = np.nonzero(tables.any(axis=0))
-    weights, constraints = ambiguity._variable(shares)
+    weights, constraints = Region(ambiguity, shares).variable()
     entries = cp.Variable(len(cell))
     link = entries == (tables[:, cell, label] / scale[cell]).T @ weights
     in_cell = sparse.csr_array((np.ones(len(cell)), (cell, np.arange(len(cell)))))

@@ -81,8 +81,16 @@ def findings(report: Any) -> Iterator[str]:
         ("Groups", report.groups),
         ("Bins or grades", report.reliability),
     ):
-        if table is not None and (n_small := table["p_value"].isna().sum()):
+        if table is None:
+            continue
+        unjudged, small = table["p_value"].isna(), table["observed"].isna()
+        if n_small := small.sum():
             yield f"{kind} of under five rows are not judged: {n_small:,} of them."
+        if n_lone := (unjudged & ~small).sum():
+            yield (
+                f"{kind} whose rows are all one cluster are not judged: {n_lone:,} of "
+                "them. To judge these very rows, leave groups out."
+            )
     if SEGMENTS in passed:
         yield f"None of the {len(report.segments.segments):,} segments clearly fails."
     if report.segments is not None and report.segments._note:

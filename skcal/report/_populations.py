@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._arrays import Array
 from .._inputs import Sample, name_of
 from .._noise import Observations
 from ..losses import LOG_LOSS
@@ -39,10 +40,9 @@ def population_table(
     needed = SIGNIFICANCE / (len(names) * n_tables)
     audits = by_population(sample, lambda part: _audit(part, utility, seed), n_jobs)
     audits, budget = audits.set_axis(index), MAX_FURTHER_WORK
-    n_draws, rows_of = (
-        min(round(2 / needed), MAX_FURTHER_DRAWS),
-        sample.membership.members(),
-    )
+    n_draws = min(round(2 / needed), MAX_FURTHER_DRAWS)
+    rows_of = sample.membership.members()
+    audits.loc[_lone_clusters(sample, rows_of), "p_value"] = np.nan
     for at in np.argsort(audits["p_value"].to_numpy(), kind="stable"):
         is_doubtful = needed < audits["p_value"].iloc[at] <= 2 / (FIRST_DRAWS + 1)
         if is_doubtful and n_draws > FIRST_DRAWS:
@@ -58,6 +58,18 @@ def population_table(
     return table.assign(p_value=holm.cummax().clip(upper=1))
 
 
+def _lone_clusters(sample: Sample, rows_of: list[Array]) -> Array:
+    """Mark the populations of one cluster, whose shared noise would pass for an error.
+
+    If all are such, the question is about those very clusters, and none is marked.
+    """
+    if not Observations.of(sample).are_clustered:
+        return np.zeros(len(rows_of), dtype=bool)
+    clusters = Observations.of(sample).units
+    lone = np.array([not np.ptp(clusters[rows]) for rows in rows_of])
+    return lone & ~lone.all()
+
+
 def _audit(
     part: Sample, utility: Any, seed: int, n_draws: int = FIRST_DRAWS
 ) -> dict[str, Any]:
@@ -68,8 +80,7 @@ def _audit(
     chance = float(p_value(worst.error - 1e-12 * member.magnitude, null))
     if worst.error > null.max():
         # Beyond all draws, a Gumbel tail bounds their lighter one. Its scale is at
-        # least
-        # one surprise, so that a lone rare event is no proof.
+        # least one mistake, so that a lone rare event is no proof.
         one = member.span * Observations.of(part).unit_share.max()
         scale = max(np.sqrt(6) / np.pi * null.std(), one, 1e-300)
         chance = min(chance, float(np.exp((null.mean() - worst.error) / scale)))

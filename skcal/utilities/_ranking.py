@@ -1,6 +1,7 @@
 """The order of the classes in each row. Equal probabilities rank by column order."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,10 +37,15 @@ def _ascending(proba: Array) -> Array:
     return np.sort(proba.view(f"i{proba.itemsize}"), axis=1).view(proba.dtype)
 
 
-def ranking(sample: Sample) -> Ranking:
-    """Sort every row, once for all the utilities that are audited on ``sample``."""
+def ranking(
+    sample: Sample, visit: Callable[[slice, Array, Any], None] | None = None
+) -> Ranking:
+    """Sort every row, once for all the utilities that are audited on ``sample``.
+
+    If this call does the sorting, ``visit`` sees each block in ascending order.
+    """
     if "ranking" not in sample.shared:
-        head = np.empty((min(chunk_size(sample), sample.n_classes, HEAD), len(sample)))
+        head = np.empty((_head_size(sample), len(sample)))
         mass, class_mass = np.zeros((2, sample.n_classes))
         ranks = np.empty(len(sample), dtype=np.int32)
         for rows in sample.scores.blocks(UTILITY_BLOCK_ENTRIES):
@@ -50,12 +56,18 @@ def ranking(sample: Sample) -> Ranking:
             mass += np.einsum("i,ij->j", weight, ordered)
             class_mass += np.einsum("i,ij->j", weight, proba)
             ranks[rows] = _true_class_ranks(proba, ordered, sample.y[rows])
+            if visit is not None:
+                visit(rows, ordered, divisor)
         for k in range(1, len(head)):
             head[k] += head[k - 1]
         # The margins cover float32 sums, and rows that miss 1 by rounding.
         tail = np.append(mass.cumsum()[-2::-1], 0) * 1.01 / sample.size + 2e-6
         sample.shared["ranking"] = Ranking(head, tail, ranks, class_mass)
     return sample.shared["ranking"]
+
+
+def _head_size(sample: Sample) -> int:
+    return min(chunk_size(sample), sample.n_classes, HEAD)
 
 
 def _true_class_ranks(proba: Array, ordered: Array, y: Array) -> Array:
@@ -89,12 +101,16 @@ def label_ranks(sample: Sample, labels: Array) -> Array:
 
 def top_mass(sample: Sample, ks: Array) -> list[Array]:
     """Return each row's top-k mass for each of ``ks``."""
-    head = ranking(sample).head
-    if ks.max() <= len(head):
-        return [head[k - 1] for k in ks]
-    mass = np.empty((len(ks), len(sample)))
-    for rows in sample.scores.blocks():
-        proba, divisor = sample.scores.unscaled(rows)
-        top = descending(proba)[:, : ks.max()]
-        mass[:, rows] = top.cumsum(axis=1, dtype=np.float64)[:, ks - 1].T / divisor
-    return list(mass)
+    deep = np.unique(ks[ks > _head_size(sample)])
+    mass, starts = np.empty((len(deep), len(sample))), sample.n_classes - deep[::-1]
+
+    def add_up(rows: slice, ordered: Array, divisor: Any) -> None:
+        parts = np.add.reduceat(ordered, starts, axis=1, dtype=np.float64)
+        mass[:, rows] = parts[:, ::-1].cumsum(axis=1).T / divisor
+
+    if len(deep) and "ranking" in sample.shared:
+        for rows in sample.scores.blocks():
+            proba, divisor = sample.scores.unscaled(rows)
+            add_up(rows, _ascending(proba), divisor)
+    head = ranking(sample, add_up if len(deep) else None).head
+    return [head[k - 1] if k <= len(head) else mass[deep.searchsorted(k)] for k in ks]

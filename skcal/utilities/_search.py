@@ -61,13 +61,17 @@ def recheck(findings: list[Finding], sample: Sample) -> list[Finding]:
     """Measure the same members on another sample, and put the worst first."""
     measured = []
     for family, group in groupby(findings, key=lambda finding: finding.family):
-        outcomes = family.outcomes(sample, sample.y)
         positions = np.array([finding.position for finding in group])
-        measured += [
-            Finding(float(_error(member, outcomes, sample)), family, member.position)
-            for chunk in _chunks(positions, chunk_size(sample))
-            for member in family.evaluate(sample, chunk)
-        ]
+        for chunk in _chunks(positions, chunk_size(sample)):
+            # In this order, one sort of the rows serves both.
+            evaluated = list(family.evaluate(sample, chunk))
+            outcomes = family.outcomes(sample, sample.y)
+            measured += [
+                Finding(
+                    float(_error(member, outcomes, sample)), family, member.position
+                )
+                for member in evaluated
+            ]
     return _leader_first(measured)
 
 

@@ -47,9 +47,7 @@ def test_every_step_lowers_the_loss_and_replay_is_the_fit(update, loss, learning
 @pytest.mark.parametrize("single_precision", [False, True])
 def test_a_large_family_ends_with_a_full_audit(single_precision, monkeypatch):
     if single_precision:
-        monkeypatch.setattr(
-            "skcal.calibrators._patching._map.SINGLE_PRECISION_ENTRIES", 0
-        )
+        monkeypatch.setattr("skcal.calibrators._patching._map.HUGE_ENTRIES", 0)
     y, proba = predictions(800, 60)
     fitted = UtilityPatching(init="passthrough", tol=0.02, classes=range(60))
     left = uc(y, fitted.fit_transform(proba, y), labels=range(60))

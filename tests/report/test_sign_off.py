@@ -207,6 +207,19 @@ def test_tiny_groups_are_not_ranked_or_passed():
     assert "None of the 3 groups" not in report.summary()
 
 
+def test_a_population_of_one_cluster_is_judged_only_if_all_are_such():
+    site = np.arange(2000) % 5
+    y = np.where(site == 0, RISK**0.5, RISK) > LUCK
+    with pytest.warns(UserWarning, match="counted by group"):
+        by_region, by_site = (
+            validate(y, RISK, groups=site, sensitive_features=each)
+            for each in (site > 0, site)
+        )
+    assert np.isnan(by_region.groups.loc["False", "p_value"])
+    assert "all one cluster are not judged: 1 of" in by_region.summary()
+    assert by_site.groups.loc["0", "p_value"] < 0.01
+
+
 def test_intervals_of_small_samples_keep_to_what_is_possible():
     report = validate(np.arange(6) % 2, {"old": RISK[:6], "new": BLURRED[:6]})
     assert report.differences.loc["new", "auc"].abs().max() <= 1

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit, stdtrit
 
-from ..._arrays import Array, Scores, Tensor, like_input, to_numpy
+from ..._arrays import SCORE_RESOLUTION, Array, Scores, Tensor, like_input, to_numpy
 from ..._estimator import Block, fit_nested, mapped_sample, predict_sample
 from ..._inputs import Sample, check_features, check_number
 from ..._models import share_rows
@@ -88,8 +88,8 @@ class IntervalCalibration(BaseCalibrator):
         proba = self._predict(scores, check_features(features, X))
         critical = stdtrit(self._freedom, (1 + level) / 2)
         lower, upper = np.empty((2, *proba.shape))
-        for column, (grid, mean, spread) in enumerate(
-            self._curves, len(self.classes_) == 2
+        for column, ((grid, mean, spread), (first_hit, last_miss)) in enumerate(
+            zip(self._curves, self._mixed, strict=True), len(self.classes_) == 2
         ):
             at = self._logit(scores, proba, column)
             odds, margin = (
@@ -100,6 +100,8 @@ class IntervalCalibration(BaseCalibrator):
             skew = np.tanh(odds / 2) * (margin / critical) ** 2 * (2 + critical**2) / 6
             lower[:, column] = expit(odds - margin + np.minimum(skew, 0))
             upper[:, column] = expit(odds + margin + np.maximum(skew, 0))
+            # Where the rows show only one outcome, nothing rules out certainty.
+            lower[at < first_hit, column], upper[at > last_miss, column] = 0, 1
         if len(self.classes_) == 2:
             lower[:, 0], upper[:, 0] = 1 - upper[:, 1], 1 - lower[:, 1]
         ends = np.minimum(lower, proba), np.maximum(upper, proba)
@@ -125,10 +127,12 @@ class IntervalCalibration(BaseCalibrator):
         # The default map learns too little of any one label to sort the rows by it.
         if self._margins is None and self.calibrator is not None:
             rows, proba = _cross_fitted(self.calibrator_, sample) or (rows, proba)
-        self._curves = [
-            log_odds_posterior(rows, self._logit(rows.scores, proba, at), rows.y == at)
-            for at in range(sample.n_classes == 2, sample.n_classes)
-        ]
+        self._curves, self._mixed = [], []
+        for column in range(sample.n_classes == 2, sample.n_classes):
+            at, hit = self._logit(rows.scores, proba, column), rows.y == column
+            self._curves.append(log_odds_posterior(rows, at, hit))
+            ends = at[hit].min(initial=np.inf), at[~hit].max(initial=-np.inf)
+            self._mixed.append(ends + SCORE_RESOLUTION * np.array([-1, 1]))
         self._freedom = np.inf
         if sample.clusters is not None and sample.is_clustered:
             shares = np.bincount(sample.clusters, sample.weight) / sample.size

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..._arrays import Array, Tensor, namespace, row_blocks, smooth
+from ..._arrays import HUGE_ENTRIES, Array, Tensor, namespace, row_blocks, smooth
 from ..._estimator import Block, fit_nested, mapped_sample, progress
 from ..._inputs import Sample, check_integer, check_number, check_option, warn
 from ...utilities import TopClass
@@ -29,8 +29,6 @@ NOISE_MULTIPLE = 1.5
 SIGNIFICANT_MULTIPLE = 4.0
 # Families up to this size are audited in full at every step.
 SMALL_FAMILY = 32
-# Above this size the patches act on float32, in fit and prediction alike.
-SINGLE_PRECISION_ENTRIES = 2**22
 
 
 @dataclass(frozen=True)
@@ -260,7 +258,8 @@ class UtilityPatching(BaseCalibrator):
         Return new probabilities for the patches to change, and the share in them that
         the default start left to the unchanged scores.
         """
-        huge = len(sample) * sample.n_classes > SINGLE_PRECISION_ENTRIES
+        # Patches of huge samples act on float32, in fit and prediction alike.
+        huge = len(sample) * sample.n_classes > HUGE_ENTRIES
         self._single_precision = huge and self._update == "entropic"
         self.init_, starts, unchanged = None, self._nested_maps(), 0.0
         if self.init is None:
@@ -269,7 +268,7 @@ class UtilityPatching(BaseCalibrator):
         for init in starts:
             self.init_ = fit_nested(init, sample)
             sample = mapped_sample(init, sample)
-        proba = sample.scores.proba()
+        proba = sample.scores.proba(widen=not self._single_precision)
         # Multiplying cannot lift a true class from probability 0, or from next to it.
         least = proba[np.arange(len(proba)), sample.y].min()
         stuck = self._update == "entropic" and (least < 1e-15 or not proba.all())
@@ -317,10 +316,10 @@ def _can_keep_top(
     gains = np.zeros(2)
     for rows, (proba, payoffs, weight) in _interval_blocks(finding, interval, sample):
         truth = np.arange(len(rows)), sample.y[rows]
-        for at, move in enumerate((top_keeping_move, UPDATES["entropic"].move)):
-            gains[at] += weight @ np.log(
-                move(proba, payoffs, step)[truth] / proba[truth]
-            )
+        moved = top_keeping_move(proba, payoffs, step)
+        gains[0] += weight @ np.log(moved[truth] / proba[truth])
+        total = 1 + np.expm1(step) * proba.max(axis=1)
+        gains[1] += weight @ (step * payoffs[truth] - np.log(total))
     return bool(gains[0] >= gains[1] / 2)
 
 

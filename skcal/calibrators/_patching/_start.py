@@ -1,13 +1,15 @@
 """The default start of patching."""
 
-from ..._estimator import fit_nested
+import numpy as np
+
+from ..._estimator import fit_nested, mapped_sample
 from ..._inputs import Sample
+from ..._softmax import LogFeatures, summed_loss
 from .._base import BaseCalibrator
 from .._chain import ChainedCalibration
 from .._dirichlet import DirichletCalibration
 from .._spline import SplineScaling, affords_spline
 from .._temperature import TemperatureScaling
-from .._training_loss import training_loss
 from .._vector import VectorScaling
 
 MAX_MATRIX_CLASSES = 50
@@ -26,8 +28,12 @@ def default_start(sample: Sample) -> tuple[BaseCalibrator, float]:
 
     smooth, n_parameters = _smooth_maps(sample)
     plain = TemperatureScaling()
-    simple, flexible = (training_loss(each, sample) for each in (plain, smooth))
-    if simple - flexible > DECISIVE_GAIN + n_parameters:
+    # Patching goes on from this output, so it is kept.
+    own = mapped_sample(smooth, sample).scores.values[np.arange(len(sample)), sample.y]
+    fitted = fit_nested(plain, sample)
+    gain = summed_loss(sample, LogFeatures(fitted.temperature_, fitted.smoothing_))
+    gain += sample.weight @ np.log(own, dtype=float)
+    if gain > DECISIVE_GAIN + n_parameters:
         return smooth, 0.0
     start = StackedCalibration(calibrators=[PASSTHROUGH, plain, smooth])
     fitted = fit_nested(start, sample)

@@ -108,7 +108,9 @@ def admitted(maps: list[Any], admission: float = 1.0) -> list[Candidate]:
     return [Candidate(each, float(admission)) for each in maps if admission]
 
 
-def _linear(freedom: float, max_rank: int | None = None) -> VectorScaling | DirichletCalibration:
+def _linear(
+    freedom: float, max_rank: int | None = None
+) -> VectorScaling | DirichletCalibration:
     """Go from vector scaling at 0 to Dirichlet calibration at 1, by the penalty."""
     if not freedom:
         return VectorScaling()

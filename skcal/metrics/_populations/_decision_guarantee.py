@@ -11,7 +11,7 @@ from ..._arrays import Array, grid_codes
 from ..._estimator import check_predictions, run_parallel
 from ..._inputs import Sample, check_integer, check_seed, rows_by_code
 from ..._noise import Observations, quantile_edges, warn_of_few_clusters, with_unseen
-from ...ambiguity._matrix_game import solve_matrix_game
+from ...ambiguity._matrix_game import nearly_best_mix, solve_matrix_game
 from ...utilities._tables import cheapest_action, check_costs
 from .._audits import Mistakes
 from ._tabulation import split_populations
@@ -25,6 +25,8 @@ ROUNDING, PROHIBITIVE = 1e-7, 1e6
 MAX_ENTRIES = 20_000_000
 # Above this many cells times actions, it pays to drop the hopeless ones first.
 MANY_CHOICES = 10_000
+# A resample's rule may miss its best cost by this share of a group's standard error.
+RESAMPLE_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -201,7 +203,7 @@ def _check_rules(
     extra = matrix - (lowest := matrix.min())
     unit = extra[sample.y, action].max() or np.ptp(matrix) or 1.0
     table = _Table(kinds, mass, np.minimum(extra / unit, PROHIBITIVE))
-    acted, by_rule = table.population_costs(mass)
+    acted, by_rule = table.observed
     rule = _best_rule(by_rule, table.n_cells)
     best = by_rule @ rule
     gain = acted.max() - best.max()
@@ -278,11 +280,12 @@ class _Table:
 
     def __init__(self, kinds: Array, mass: Array, costs: Array) -> None:
         self.population, self.cell, self.y, self.action = kinds[:, :4].astype(np.intp).T
-        self.mass, self.costs = mass, costs
+        self.costs = costs
         self.n_populations, self.n_cells = (
             self.population.max() + 1,
             self.cell.max() + 1,
         )
+        self.observed = self.population_costs(mass)
 
     def population_costs(self, mass: Array) -> tuple[Array, Any]:
         """Return each population's cost under the model, and per cell and action."""
@@ -319,7 +322,12 @@ def _optimism(
     # The Bayesian bootstrap never empties a population.
     (factors,) = drawn.bootstrap(np.random.default_rng(seed), 1)
     acted, by_rule = table.population_costs(np.bincount(kind, drawn.weight * factors))
-    rule = _best_rule(by_rule, table.n_cells)
-    true_acted, true_by_rule = table.population_costs(table.mass)
-    seeming = acted.max() - (by_rule @ rule).max()
+    true_acted, true_by_rule = table.observed
+    slack = RESAMPLE_TOLERANCE * np.median(abs(acted - true_acted))
+    costs = by_rule.reshape(len(acted), table.n_cells, -1).transpose(0, 2, 1)
+    if slack > ROUNDING and (mix := nearly_best_mix(costs.copy(), slack)) is not None:
+        rule = mix.T.ravel()
+    else:
+        rule, slack = _best_rule(by_rule, table.n_cells), 0.0
+    seeming = acted.max() - (by_rule @ rule).max() + slack
     return float(seeming - (true_acted.max() - (true_by_rule @ rule).max()))
