@@ -70,6 +70,7 @@ SETTINGS: dict[str, Callable[..., bool]] = {
     ),
     "400 groups of 10": partial(trial, group_size=10),
     "40 groups of 100": partial(trial, group_size=100),
+    "the same, off by 2": lambda seed, shift: trial(seed, 4 * shift, group_size=100),
     "400 groups of 10, 3% events": partial(trial, group_size=10, centre=-4),
 }
 

@@ -2,8 +2,8 @@
 
 Usage: python examples/benchmarks/speed.py DATA_FOLDER [SECTION ...]
 
-The folder holds ``lm_distilgpt2_top1000.npz`` and ``cifar100_vgg19_ce.npz``. It needs
-the ``benchmark`` extra and an otherwise idle machine. The tables are in Markdown.
+The folder holds ``lm_distilgpt2_top1000.npz`` and the CIFAR outputs. It needs the
+``benchmark`` extra and an otherwise idle machine. The tables are in Markdown.
 """
 
 import argparse
@@ -18,15 +18,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from minmax_speed import simulate
 from peers import Fit, fit_netcal, fit_probmetrics, fit_sklearn
 from quality import fit_skcal
+from scipy.spatial.distance import cdist
 from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.isotonic import IsotonicRegression
 
 import skcal
-from skcal.metrics import utility_calibration_error
+from skcal.metrics import decision_guarantee, group_report, utility_calibration_error
 
+LANGUAGE, N_ROWS = "lm_distilgpt2_top1000", 20_000
 # Fits of one model agree to this in held-out log loss, or the comparison is void.
 SAME_LOSS = 2e-3
 SAMPLED = partial(
@@ -107,7 +110,7 @@ class Problem:
 
 @cache
 def language(folder: Path) -> Problem:
-    return Problem(folder / "lm_distilgpt2_top1000.npz")
+    return Problem(folder / f"{LANGUAGE}.npz")
 
 
 def argsort_per_utility(y: np.ndarray, proba: np.ndarray) -> float:
@@ -147,11 +150,57 @@ def fits(folder: Path) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("error", ConvergenceWarning)
         problem.show("Dirichlet", skcal.DirichletCalibration(), svs)
-    problem.show("default stack", skcal.StackedCalibration(), svs)
-    problem.show("default patching", skcal.UtilityPatching(), svs)
     cifar = Problem(folder / "cifar100_vgg19_ce.npz")
     sms = cifar.fit('probmetrics `"sms"`', partial(fit_probmetrics, "sms"))
     cifar.show("Dirichlet, CIFAR-100 (5,000 x 100)", skcal.DirichletCalibration(), sms)
+
+
+def defaults(folder: Path) -> None:
+    """Time the default maps beside probmetrics' own."""
+    header("Work", "Seconds", "Against", "Times as long", "Loss", "Its loss")
+    for name, peer, maps in [
+        (LANGUAGE, "svs", [skcal.StackedCalibration, skcal.UtilityPatching]),
+        ("cifar10_resnet20_ce", "sms", [skcal.StackedCalibration]),
+        ("cifar10_vgg19_ce", "sms", [skcal.StackedCalibration]),
+    ]:
+        problem = Problem(folder / f"{name}.npz")
+        rival = problem.fit(f'probmetrics `"{peer}"`', partial(fit_probmetrics, peer))
+        for kind in maps:
+            ours = problem.fit(kind.__name__, partial(fit_skcal, kind()))
+            times = ours.seconds, rival.name, ours.seconds / rival.seconds
+            losses = f"{ours.loss:.4f}", f"{rival.loss:.4f}"
+            row(f"`{ours.name}`, {name}", *times, *losses)
+
+
+def groups(folder: Path) -> None:
+    """Time the heaviest work on groups and on class shares, on simulated rows."""
+    header("Work", "Seconds", "Against", "Times as long")
+    proba, y, site = simulate(N_ROWS, 20)
+    ours, theirs = (
+        timed(partial(work, y, proba, sensitive_features=site))[0]
+        for work in (partial(decision_guarantee, costs=1 - np.eye(10)), group_report)
+    )
+    row("`decision_guarantee`, 20 groups", ours, "`group_report`", ours / theirs)
+
+    def transport(n_groups: int) -> float:
+        proba, y, site = simulate(N_ROWS, n_groups)
+        places = np.random.default_rng(0).random((n_groups, 2))
+        ball = skcal.ambiguity.WassersteinBall(0.1, cdist(places, places))
+        fair = skcal.MultiDistributionCalibrator(skcal.VectorScaling(), ambiguity=ball)
+        return timed(partial(fair.fit, proba, y, sensitive_features=site))[0]
+
+    def shift(n_classes: int) -> float:
+        rng = np.random.default_rng(0)
+        y = rng.choice(n_classes, N_ROWS, p=rng.dirichlet(np.ones(n_classes)))
+        logits = 3 * rng.normal(size=(N_ROWS, n_classes))
+        logits[np.arange(N_ROWS), y] += 9
+        correction = skcal.LabelShiftCorrection(source_prior=np.ones(n_classes))
+        return timed(partial(correction.fit, softmax(logits, axis=1)))[0]
+
+    few, many = transport(50), transport(200)
+    row("`WassersteinBall`, 200 groups", many, "50 groups", many / few)
+    few, many = shift(100), shift(1000)
+    row("`LabelShiftCorrection`, 1,000 classes", many, "100 classes", many / few)
 
 
 def shapes(folder: Path) -> None:
@@ -249,7 +298,9 @@ def growth(folder: Path) -> None:
 
 
 def main() -> None:
-    sections = {f.__name__: f for f in (fits, shapes, errors, memory, growth)}
+    sections = {
+        f.__name__: f for f in (defaults, groups, fits, shapes, errors, memory, growth)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)}")

@@ -55,7 +55,9 @@ class NumPyNamespace(Namespace):
 
     def normalised(self, x: Array) -> Array:
         if len(x) == 1:
-            return x / (x.item(0) + x.item(1) if x.size == 2 else np.add.reduce(x, None))
+            return x / (
+                x.item(0) + x.item(1) if x.size == 2 else np.add.reduce(x, None)
+            )
         x *= 1 / row_sums(x)[:, None]
         return x
 

@@ -30,6 +30,8 @@ from ._membership import Membership, population_index
 from ._multilabel import check_label_scores, is_multilabel
 from ._new_scores import check_new_scores
 from ._parameters import (
+    check_bins,
+    check_draws,
     check_flag,
     check_integer,
     check_number,
@@ -91,7 +93,9 @@ __all__ = [
     "as_narwhals",
     "as_numbers",
     "as_objects",
+    "check_bins",
     "check_classes",
+    "check_draws",
     "check_features",
     "check_flag",
     "check_integer",

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+MAX_BINS, MAX_DRAWS = 100_000, 1_000_000
+
 
 def check_option(name: str, value: Any, options: Collection[str]) -> str:
     """Require one of a few strings."""
@@ -24,13 +26,30 @@ def check_flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def check_integer(name: str, value: Any, *, at_least: int) -> int:
+def check_integer(
+    name: str, value: Any, *, at_least: int, at_most: float = math.inf
+) -> int:
     """Require a whole number."""
     if isinstance(value, bool) or not isinstance(value, Integral) or value < at_least:
         raise ValueError(
             f"{name} must be an integer of at least {at_least}; got {value!r}."
         )
+    if int(value) > at_most:
+        raise ValueError(
+            f"{name} may be at most {at_most:,}, to stay within memory and time; got "
+            f"{value:,}. Lower it."
+        )
     return int(value)
+
+
+def check_bins(name: str, value: Any) -> int:
+    """Require a number of bins."""
+    return check_integer(name, value, at_least=1, at_most=MAX_BINS)
+
+
+def check_draws(name: str, value: Any, at_least: int = 1) -> int:
+    """Require a number of random draws."""
+    return check_integer(name, value, at_least=at_least, at_most=MAX_DRAWS)
 
 
 def check_number(

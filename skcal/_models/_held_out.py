@@ -14,6 +14,7 @@ from .._misreads import CV_MEND, Split, leaks_labels, rebalanced
 from .._noise import ratio
 from ._fitting import fit_calibrator
 from ._fold_fit import checked_scores, score_fold
+from ._labels import refuse_too_many_scores
 from ._memorising import refuse_memorised
 from ._scores import check_model, classes_of, scores_of
 from ._unwrapping import features_or_X, uses_features
@@ -122,6 +123,7 @@ class HeldOutScores(NamedTuple):
         """Score all rows with a model that was fitted elsewhere."""
         multilabel = rows.y.ndim == 2
         classes = np.arange(rows.y.shape[1]) if multilabel else classes_of(model)
+        refuse_too_many_scores(len(rows), len(classes), is_frozen=True)
         scores, method = checked_scores(model, rows, method, classes)
         held_out = cls(scores, rows, np.arange(len(rows)), classes, method)
         probed = held_out
@@ -155,6 +157,7 @@ class HeldOutScores(NamedTuple):
         """
         check_model(model)
         numbers = np.concatenate([test for _, test in splits])
+        refuse_too_many_scores(len(numbers), len(classes), is_frozen=False)
 
         def run(splits: list[Split]) -> "HeldOutScores":
             averages = ensemble == "auto" and _can_average(model, rows, splits)

@@ -13,6 +13,8 @@ from ._unwrapping import unwrap
 MANY_CLASSES, SINGLE_SHARE = 50, 0.25
 # Class numbers start near 0, and a small sample holds at least half of them.
 LATEST_START, SPARSEST_NUMBERING = 0.2, 2
+# Each fold fits a model, and all held-out scores are kept: 4 GB at this limit.
+MAX_FITTED_CLASSES, MAX_SCORES = 10_000, 500_000_000
 AS_CATEGORIES = "If they are classes, pass y as text or as a categorical."
 
 
@@ -47,6 +49,22 @@ def refuse_doubtful_classes(y: Any, rows: Rows) -> None:
             f"y holds {n_classes:,} distinct numbers in {len(labels):,} rows, "
             f"{(counts == 1).sum():,} of them once, and looks like amounts. Bin it, or "
             f"use a regressor. {AS_CATEGORIES}"
+        )
+
+
+def refuse_too_many_scores(n_rows: int, n_classes: int, *, is_frozen: bool) -> None:
+    """Refuse, before any work, what would outgrow memory."""
+    if n_classes > MAX_FITTED_CLASSES and not is_frozen:
+        raise ValueError(
+            f"y has {n_classes:,} classes, and a model is fitted to at most "
+            f"{MAX_FITTED_CLASSES:,}. If y holds no identifiers or amounts, fit the "
+            "model yourself, and calibrate it on other rows in a FrozenEstimator."
+        )
+    if n_rows * n_classes > MAX_SCORES:
+        raise ValueError(
+            f"{n_rows:,} rows of {n_classes:,} classes are more than the "
+            f"{MAX_SCORES:,} scores that may be held. Calibrate a fitted model on at "
+            f"most {MAX_SCORES // n_classes:,} rows, in a FrozenEstimator."
         )
 
 

@@ -19,7 +19,12 @@ from .._arrays import (
     sortable_rows,
 )
 from .._estimator import Block
-from .._inputs import Sample, check_integer, check_number, check_option
+from .._inputs import (
+    Sample,
+    check_bins,
+    check_number,
+    check_option,
+)
 from .._noise import quantile_edges
 from .._softmax import WeightedProblem, match_totals, unsaturated
 from ..losses import LOG_LOSS, Loss
@@ -112,7 +117,7 @@ class HistogramBinning(BaseCalibrator):
         problem.install(problem.solve(sample.weight, LOG_LOSS))
 
     def _weighted_problem(self, sample: Sample) -> WeightedProblem:
-        n_bins = check_integer("n_bins", self.n_bins, at_least=1)
+        n_bins = check_bins("n_bins", self.n_bins)
         alpha = check_number("alpha", self.alpha, at_least=0)
         check_option("strategy", self.strategy, list(WIDEST_LEAD))
         widest = WIDEST_LEAD[self.strategy]

@@ -19,6 +19,7 @@ from .._softmax import (
 from ._base import BaseCalibrator
 from ._temperature import TemperatureScaling
 
+MAX_SEGMENTS = 1000
 # Above this many classes, a shared curve is fitted to a histogram of each row.
 MANY_CLASSES = 200
 # On more entries than this too, a spline must first prove itself on a part of the rows.
@@ -107,7 +108,9 @@ class SplineScaling(BaseCalibrator):
 
     def _design(self, sample: Sample) -> tuple[Ramps, Callable[[Array, Array], None]]:
         """Return the design, and what keeps its coefficients and biases in the map."""
-        n_segments = check_integer("n_segments", self.n_segments, at_least=1)
+        n_segments = check_integer(
+            "n_segments", self.n_segments, at_least=1, at_most=MAX_SEGMENTS
+        )
         n_curves = sample.n_classes if check_flag("per_class", self.per_class) else 1
         strength = check_number("alpha", self.alpha, above=0) / sample.size
         log_features, offset = fit_log_features(sample, biased=n_curves > 1)

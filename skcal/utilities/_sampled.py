@@ -1,15 +1,18 @@
 """Families of utilities drawn at random."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Array
-from .._inputs import check_integer, check_seed
+from .._inputs import check_draws, check_integer, check_seed
 from ._base import Family, Utility
 from ._decision import CostTables
 from ._fixed import Linear
 from ._ranked import Rank
+
+MAX_PAYOFFS = 250_000_000
 
 
 class Sampled(Utility):
@@ -20,7 +23,13 @@ class Sampled(Utility):
         self.random_state = random_state
 
     def _uniform(self, low: float, *shape: int) -> Array:
-        count = check_integer("n_utilities", self.n_utilities, at_least=1)
+        count = check_draws("n_utilities", self.n_utilities)
+        if count * math.prod(shape) > MAX_PAYOFFS:
+            raise ValueError(
+                f"{count:,} utilities of {math.prod(shape):,} payoffs each are more "
+                "than "
+                f"the {MAX_PAYOFFS:,} payoffs that may be drawn. Lower n_utilities."
+            )
         generator = np.random.default_rng(check_seed(self.random_state))
         return generator.uniform(low, 1, (count, *shape))
 

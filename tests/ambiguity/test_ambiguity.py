@@ -9,6 +9,7 @@ from scipy.special import rel_entr
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from skcal import MultiDistributionCalibrator, VectorScaling
 from skcal.ambiguity import (
     AmbiguitySet,
     ChiSquareBall,
@@ -18,6 +19,8 @@ from skcal.ambiguity import (
     TotalVariationBall,
     WassersteinBall,
 )
+from skcal.ambiguity._matrix_game import nearly_best_mix, solve_matrix_game
+from tests.simulate import predictions
 
 BALLS = [KLBall, ChiSquareBall, TotalVariationBall]
 CLOSED_FORMS = [Simplex(), CVaR(0.3), CVaR(0.9)] + [
@@ -74,19 +77,20 @@ def test_worst_case_matches_a_general_optimiser(ambiguity, slack):
     np.testing.assert_allclose(worst, reference.x, atol=1e-4)
 
 
-def test_wasserstein_matches_its_dual_program():
-    losses, shares = draw(3)
-    places = np.random.default_rng(0).random(6) * 1000
-    distances = abs(places[:, None] - places)
+@pytest.mark.parametrize("size", [6, 60])
+def test_wasserstein_matches_its_dual_program(size):
+    rng = np.random.default_rng(size)
+    losses, shares = rng.random(size) ** 4, rng.dirichlet(np.ones(size))
+    distances = 1000 * rng.random((size, size)) ** 0.2 * (1 - np.eye(size))
     # Minimise radius * price + shares @ v with v[i] + price * d[i, j] >= losses[j].
-    bounds = np.column_stack([distances.ravel(), np.repeat(np.eye(6), 6, axis=0)])
+    bounds = np.column_stack([distances.ravel(), np.repeat(np.eye(size), size, axis=0)])
     dual = linprog(
-        [40, *shares],
+        [400, *shares],
         -bounds,
-        -np.tile(losses, 6),
-        bounds=[(0, None)] + [(None, None)] * 6,
+        -np.tile(losses, size),
+        bounds=[(0, None)] + [(None, None)] * size,
     )
-    worst = WassersteinBall(40, distances).worst_case(losses, shares)
+    worst = WassersteinBall(400, distances).worst_case(losses, shares)
     assert worst @ losses == pytest.approx(dual.fun, abs=1e-6)
 
 
@@ -197,3 +201,34 @@ def test_a_prohibitive_distance_leaves_the_radius_in_force(far, unit):
     ball = WassersteinBall(0.1 * unit, distances)
     worst = ball.worst_case([0.2, 0.9, 0.5], [0.4, 0.3, 0.3])
     np.testing.assert_allclose(worst, [0.3, 0.4, 0.3], atol=1e-6)
+
+
+class EveryMove(WassersteinBall):
+    def constraints(self, weights, shares):
+        return super().constraints(weights, shares)
+
+
+@pytest.mark.parametrize("shrinkage", [0, "auto"])
+def test_a_fit_that_adds_moves_as_needed_equals_one_with_all(shrinkage):
+    y, proba = predictions(4000, 2)
+    site = np.arange(4000) % 40
+    y = np.where(np.arange(4000) < 50 * site, 0, y)
+    distances = abs(np.arange(40)[:, None] - np.arange(40))
+    few, every = (
+        MultiDistributionCalibrator(
+            VectorScaling(), ambiguity=ball(12, distances), shrinkage=shrinkage
+        ).fit(proba, y, sensitive_features=site)
+        for ball in (WassersteinBall, EveryMove)
+    )
+    assert few.certified_
+    assert few.worst_case_loss_ == pytest.approx(every.worst_case_loss_, abs=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 1), (5, 3, 40), (20, 10, 30)])
+def test_newton_s_mix_is_as_near_the_linear_program_s_as_it_says(shape):
+    costs = np.random.default_rng(0).exponential(size=shape) / shape[2]
+    flat, choice = costs.reshape(shape[0], -1), np.tile(range(shape[2]), shape[1])
+    least = (flat @ solve_matrix_game(-flat, choice)[0]).max()
+    mix = nearly_best_mix(costs, 3e-3)
+    np.testing.assert_allclose(mix.sum(axis=0), 1)
+    assert least - 1e-9 <= (flat @ mix.ravel()).max() <= least + 3e-3

@@ -90,3 +90,11 @@ def test_the_noise_that_a_map_has_learnt_is_no_evidence():
     model = IntervalCalibration(skcal.HistogramBinning(n_bins=100))
     lower, upper = model.fit(proba, rng.integers(3, size=500)).predict_interval(new)
     assert np.mean((lower <= 1 / 3) & (upper >= 1 / 3)) > 0.8
+
+
+def test_beyond_the_last_counterexample_certainty_is_not_ruled_out():
+    proba = np.linspace(0.01, 0.99, 400)
+    y = np.where(abs(proba - 0.5) < 0.3, np.arange(400) % 2, proba > 0.5)
+    fitted = IntervalCalibration(VectorScaling()).fit(proba, y)
+    lower, upper = (each[:, 1] for each in fitted.predict_interval([0.1, 0.5, 0.9]))
+    assert lower[0] == 0 < lower[1] < upper[1] < 1 == upper[2]

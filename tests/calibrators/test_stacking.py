@@ -214,3 +214,15 @@ def test_a_large_binary_stack_nears_the_true_loss(grouped):
     stack = StackedCalibration().fit(proba[:20_000], y[:20_000], groups=groups)
     mapped = stack.transform(proba[20_000:])
     assert log_loss(y[20_000:], mapped) < 1.001 * log_loss(y[20_000:], truth[20_000:])
+
+
+def test_weights_equal_repeated_rows_where_trials_are_rough_and_race():
+    y, proba = predictions(1200, 6)
+    count = np.random.default_rng(0).integers(1, 4, 1200)
+    weighted = StackedCalibration(weight_type="counts").fit(proba, y, count)
+    repeated = StackedCalibration(weight_type="counts").fit(
+        proba.repeat(count, axis=0), y.repeat(count)
+    )
+    np.testing.assert_allclose(
+        weighted.predict_proba(proba), repeated.predict_proba(proba), atol=1e-5
+    )

@@ -229,7 +229,9 @@ def test_a_wrapped_model_gets_its_weights_unchanged(scale):
 
 
 def test_unlabelled_ties_are_no_copies():
-    proba = np.random.default_rng(0).beta(6, 2, 3000).round(2)
+    proba = (
+        np.random.default_rng(0).beta(*np.tile([[3, 3, 2], [2, 2, 3]], 1000)).round(2)
+    )
     shifts = [
         skcal.LabelShiftCorrection(source_prior=0.5, weight_type=each).fit(proba)
         for each in ("auto", "counts")

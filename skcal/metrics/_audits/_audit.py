@@ -7,7 +7,13 @@ import numpy as np
 
 from ..._arrays import Array
 from ..._estimator import check_predictions
-from ..._inputs import Sample, check_integer, check_seed, name_of, readable
+from ..._inputs import (
+    Sample,
+    check_draws,
+    check_seed,
+    name_of,
+    readable,
+)
 from ..._noise import Observations, warn_of_few_clusters
 from ...utilities import ClassWise
 from ...utilities._families import families_of
@@ -271,7 +277,7 @@ def audit_sample(
     verbose: bool = False,
 ) -> UtilityAudit:
     """Audit a checked sample."""
-    check_integer("n_resamples", n_resamples, at_least=1)
+    check_draws("n_resamples", n_resamples)
     observations = Observations.of(sample)
     families = families_of(utility, sample)
     worst = worst_members(families, sample)[0]

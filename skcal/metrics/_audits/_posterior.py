@@ -17,7 +17,13 @@ from scipy.special import ndtri, stdtrit
 
 from ..._arrays import Array
 from ..._estimator import check_predictions, run_parallel
-from ..._inputs import Sample, check_integer, check_number, check_same_order, check_seed
+from ..._inputs import (
+    Sample,
+    check_draws,
+    check_number,
+    check_same_order,
+    check_seed,
+)
 from ..._noise import Observations, warn_of_few_clusters, with_unseen
 from ...utilities._base import Family, Member
 from ...utilities._families import families_of
@@ -265,7 +271,7 @@ def sample_posterior(
     verbose: bool,
 ) -> ErrorPosterior:
     """Draw the posterior of a checked sample."""
-    check_integer("n_draws", n_draws, at_least=1)
+    check_draws("n_draws", n_draws)
     worst = worst_members(families, sample)[0]
     if Observations.of(sample).are_clustered or len(sample) > MANY_ROWS:
         kind, batches = Multiplied, batches_by_unit(sample, n_draws, seed)

@@ -10,7 +10,13 @@ import pandas as pd
 
 from ..._arrays import Array
 from ..._estimator import check_predictions
-from ..._inputs import Sample, check_integer, check_seed, readable
+from ..._inputs import (
+    Sample,
+    check_draws,
+    check_integer,
+    check_seed,
+    readable,
+)
 from ..._noise import (
     Observations,
     quantile_bins,
@@ -209,7 +215,7 @@ def audit_sample_segments(
     verbose: bool = False,
 ) -> SegmentAudit:
     """Audit the segments of a checked sample."""
-    check_integer("n_resamples", n_resamples, at_least=1)
+    check_draws("n_resamples", n_resamples)
     scales, worst = [], None
     for family, member, residual, bands in _banded_members(families, sample):
         scales.append(_noise(segments, family, member, residual, sample))

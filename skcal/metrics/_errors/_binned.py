@@ -7,7 +7,12 @@ from scipy.special import chdtrc
 
 from ..._arrays import Array
 from ..._estimator import check_predictions
-from ..._inputs import Sample, check_integer, check_option, warn
+from ..._inputs import (
+    Sample,
+    check_bins,
+    check_option,
+    warn,
+)
 from ..._noise import Observations, quantile_bins, uniform_bins
 from ...utilities import ClassWise, TopClass
 from ...utilities._base import Member
@@ -159,7 +164,7 @@ def assign_bins(
     limits: tuple[float, float] = (0.0, 1.0),
 ) -> Array:
     """Return each row's bin of predicted utility; uniform bins divide ``limits``."""
-    check_integer("n_bins", n_bins, at_least=1)
+    check_bins("n_bins", n_bins)
     if check_option("strategy", strategy, ("uniform", "quantile")) == "uniform":
         return uniform_bins(member.predicted, n_bins, *limits)
     return quantile_bins(member.predicted, weight, n_bins)

@@ -9,7 +9,13 @@ from scipy.special import ndtri
 
 from ..._arrays import Array, grid_codes
 from ..._estimator import check_predictions, run_parallel
-from ..._inputs import Sample, check_integer, check_seed, rows_by_code
+from ..._inputs import (
+    Sample,
+    check_bins,
+    check_draws,
+    check_seed,
+    rows_by_code,
+)
 from ..._noise import Observations, quantile_edges, warn_of_few_clusters, with_unseen
 from ...ambiguity._matrix_game import nearly_best_mix, solve_matrix_game
 from ...utilities._tables import cheapest_action, check_costs
@@ -152,8 +158,8 @@ def decision_guarantee(
     For these costs the min-max guarantee does not hold: acting on the model costs the
     worst group 0.8, and the best rule on the same predictions 0.6667 (noise ...).
     """
-    check_integer("n_bins", n_bins, at_least=1)
-    check_integer("n_resamples", n_resamples, at_least=0)
+    check_bins("n_bins", n_bins)
+    check_draws("n_resamples", n_resamples, at_least=0)
     sample = check_predictions(
         y_true,
         y_proba,

@@ -7,7 +7,13 @@ import pandas as pd
 
 from ..._arrays import Array
 from ..._estimator import check_predictions
-from ..._inputs import Table, check_integer, check_number, check_same_order, factorize
+from ..._inputs import (
+    Table,
+    check_bins,
+    check_number,
+    check_same_order,
+    factorize,
+)
 from ..._noise import ON_EDGE, quantile_bins, warn_of_few_clusters
 from ._events import BinnedEvent, Event, by_class
 
@@ -113,7 +119,7 @@ def place_in_bins(event: Event, bins: Any) -> tuple[Array, pd.Index]:
     """Return each row's bin, and the names of the bins."""
     sample, proba = event.sample, event.proba
     if np.ndim(bins) == 0:
-        if len(pd.unique(proba)) > check_integer("bins", bins, at_least=1):
+        if len(pd.unique(proba)) > check_bins("bins", bins):
             proba = quantile_bins(proba, sample.weight, bins)
         place, found = pd.factorize(proba, sort=True)
         return place, pd.RangeIndex(len(found), name="bin")
