@@ -48,7 +48,7 @@ from ._models import (
     mean_calibrated,
     mirror_input,
     mirror_tags,
-    refuse_doubtful_classes,
+    refuse_non_classes,
     scores_of,
     split_rows,
     unwrap,
@@ -419,7 +419,7 @@ class RecalibratedClassifier(MetaEstimatorMixin, PredictsByGroup):
 
         check_model(self.estimator)
         if rows.y.ndim == 1:
-            refuse_doubtful_classes(y, rows.with_weight())
+            refuse_non_classes(y, rows.with_weight())
         fit_params, split_params = self._route(rows, params)
         held_out, refit, averaged = fit_serving(
             self.estimator,

@@ -167,14 +167,14 @@ def _classes_last(scores: Array, y: Array, class_axis: int) -> tuple[Array, Arra
 
     fitting = [axis for axis in range(1, scores.ndim) if fits(axis)]
     if class_axis not in fitting and class_axis + scores.ndim not in fitting:
-        mend = (
+        remedy = (
             f"Pass class_axis={fitting[0]}."
             if fitting
             else "Pass one label for each position, and pad both alike."
         )
         raise ValueError(
             f"y must have the shape of scores without class_axis={class_axis}, but "
-            f"scores has shape {scores.shape} and y has {y.shape}. {mend}"
+            f"scores has shape {scores.shape} and y has {y.shape}. {remedy}"
         )
     scores = np.moveaxis(scores, class_axis, -1)
     return scores, y.reshape(scores.shape[:-1])

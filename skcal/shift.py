@@ -48,7 +48,7 @@ from .utilities._tables import by_class, finite_table
 __all__ = ["LabelShiftCorrection"]
 
 # The shares count as unknown if classes with this much of the mass are in doubt.
-DOUBTFUL_MASS = 0.1
+UNIDENTIFIED_MASS = 0.1
 # The calibration rows that are taken to stand behind shares that come without a count.
 ASSUMED_ROWS, ASSUMED_ROWS_PER_CLASS = 1000, 50
 
@@ -268,7 +268,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
             if _is_fitted_for(last, self.source_prior_):
                 return
             cause = "is fitted for its worst mixture of groups"
-        elif _mends_no_total(last):
+        elif _fits_no_class_bias(last):
             cause = "fits no bias per class"
         else:
             return
@@ -293,7 +293,10 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
             effect = max(sample.size / len(rows.multiplicity), 1.0)
         found = estimate_shares(proba, sample.weight / effect, prior, source)
         target = prior + found.step * (found.shares - prior)
-        if max(target @ found.doubtful, prior @ found.doubtful) > DOUBTFUL_MASS:
+        if (
+            max(target @ found.unidentified, prior @ found.unidentified)
+            > UNIDENTIFIED_MASS
+        ):
             problem = (
                 "cannot identify the shares of the classes "
                 f"{listed(self.classes_[found.doubtful])}: they are too few, or the "
@@ -350,14 +353,16 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
         return mirror_tags(tags, self.estimator)
 
 
-def _mends_no_total(model: Any) -> bool:
+def _fits_no_class_bias(model: Any) -> bool:
     """Tell whether a fitted map, with all that it holds, treats the classes alike."""
     if isinstance(model, IntervalCalibration):
-        return _mends_no_total(unwrap(model.calibrator_).model)
+        return _fits_no_class_bias(unwrap(model.calibrator_).model)
     if isinstance(model, GroupwiseCalibration):
-        return _mends_no_total(unwrap(model.pooled_calibrator_).model)
+        return _fits_no_class_bias(unwrap(model.pooled_calibrator_).model)
     if isinstance(model, ChainedCalibration):
-        return all(_mends_no_total(unwrap(each).model) for each in model.calibrators_)
+        return all(
+            _fits_no_class_bias(unwrap(each).model) for each in model.calibrators_
+        )
     return lacks_class_bias(model)
 
 

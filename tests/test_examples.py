@@ -3,13 +3,22 @@
 import re
 import runpy
 import sys
-import warnings
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from tests.simulate import predictions
+import skcal
+from skcal import (
+    ambiguity,
+    export,
+    metrics,
+    model_selection,
+    monitoring,
+    plot,
+    preprocessing,
+    report,
+    utilities,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -64,56 +73,15 @@ def assert_says_the_same(printed, shown):
         assert float(one) == pytest.approx(float(other), rel=0.05, abs=2.1 * digit)
 
 
-@pytest.mark.parametrize(
-    ("script", "arguments", "expected"),
-    [
-        ("automation", "--trials 1 --simulations 1 --labels 300", "MAPIE, Holm"),
-        (
-            "decisions",
-            "stakes threshold --seeds 0 --rows 500 --models bayes",
-            "least UC",
-        ),
-        ("intervals", "--trials 1 --rows 200 --only rare clusters", "high tail"),
-    ],
-)
-def test_a_benchmark_has_a_quick_run(script, arguments, expected, monkeypatch, capsys):
-    path = ROOT / "examples" / "benchmarks" / f"{script}.py"
-    with warnings.catch_warnings():
-        run_script(path, monkeypatch, *arguments.split(), "--jobs", "1")
-    output = capsys.readouterr().out
-    assert expected in output
-    assert re.search(r"\d\.\d", output)
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_a_page_is_in_the_manual_s_contents(path):
+    assert path.name == "README.md" or path.name in (ROOT / ".mkdocs.yml").read_text()
 
 
-def test_the_quality_benchmark_reports_on_a_data_folder(monkeypatch, tmp_path, capsys):
-    y, proba = predictions(300, 2)
-    np.savez(tmp_path / "simulated.npz", y=y, proba=proba)
-    benchmarks = ROOT / "examples" / "benchmarks"
-    monkeypatch.syspath_prepend(benchmarks)
-    monkeypatch.setattr("peers.find_spec", lambda name: None)
-    arguments = str(tmp_path), "--seeds", "1", "--cache", str(tmp_path / "kept")
-    run_script(benchmarks / "quality.py", monkeypatch, *arguments)
-    report = capsys.readouterr().out
-    assert re.search(r"skcal default \| 1 \| 1\.000", report)
-    with monkeypatch.context() as patch:
-        patch.setattr("runs.run", None)
-        run_script(benchmarks / "quality.py", monkeypatch, *arguments)
-    assert capsys.readouterr().out == report
-    run_script(
-        benchmarks / "utility_table.py", monkeypatch, str(tmp_path / "simulated.npz")
-    )
-    assert "patching" in capsys.readouterr().out
-
-
-def test_the_patching_and_multilabel_benchmarks_report(monkeypatch, tmp_path, capsys):
-    y, proba = predictions(300, 2)
-    np.savez(tmp_path / "simulated.npz", y=y, proba=proba)
-    benchmarks = ROOT / "examples" / "benchmarks"
-    options = str(tmp_path), "--seeds", "1"
-    run_script(benchmarks / "patching.py", monkeypatch, *options, "--trials", "2")
-    assert re.search(r"patching +\d\.\d", capsys.readouterr().out)
-    tags = np.column_stack([y, 1 - y, proba[:, 0] > 0.3]).astype(int)
-    table = {"X": proba, "Y": tags, "is_train": np.arange(300) < 100}
-    np.savez(tmp_path / "multilabel_simulated.npz", **table)
-    run_script(benchmarks / "multilabel.py", monkeypatch, *options)
-    assert re.search(r"worst task +\d\.\d", capsys.readouterr().out)
+def test_the_reference_lists_each_public_name_once():
+    text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/api*.md"))
+    listed = re.findall(r"^::: (\S+)", text, re.MULTILINE)
+    parts = ambiguity, export, metrics, model_selection, monitoring, plot, preprocessing
+    for module in skcal, *parts, report, utilities:
+        for name in module.__all__:
+            assert listed.count(f"{module.__name__}.{name}") == 1, name

@@ -175,11 +175,13 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=20_000)
     parser.add_argument("--trees", type=int, default=30)
     parser.add_argument("--classes", type=int, nargs="+", default=[2, 3])
+    parser.add_argument("--only", help="a part of the name of the steps")
     args = parser.parse_args()
     results = {
         (n_classes, steps, name): compare(steps, each, None, n_classes, args.rows)
         for n_classes in args.classes
         for steps, name, each in pipelines(args.trees)
+        if (args.only or "") in steps
     }
     print(pd.DataFrame(results).T.to_string(float_format="{:.4g}".format))
 

@@ -1,8 +1,9 @@
 """Time min-max vector scaling against the exact program and one cone program.
 
-python examples/benchmarks/minmax_speed.py
+python examples/benchmarks/minmax_speed.py [--shrink FACTOR]
 """
 
+import argparse
 import time
 import tracemalloc
 import warnings
@@ -86,11 +87,19 @@ def row(work: str, data: Data, repeats: int, **settings: Any) -> dict[str, Any]:
     }
 
 
-def main() -> pd.DataFrame:
-    """Print and return a row per measurement."""
+def main(shrink: int) -> None:
+    """Print a row per measurement, with ``shrink`` times fewer rows."""
     warnings.filterwarnings("ignore", r"Q\* rests on")
-    data = simulate(5000, 5)
-    rows = [row("5,000 rows, 5 groups, exact, alpha=0", data, 3, alpha=0, shrinkage=0)]
+    data = simulate(max(5000 // shrink, 300), 5)
+    rows = [
+        row(
+            f"{len(data[1]):,} rows, 5 groups, exact, alpha=0",
+            data,
+            3,
+            alpha=0,
+            shrinkage=0,
+        )
+    ]
     direct_seconds, value = timed(partial(cone_program, data), 3)
     difference = abs(value - rows[0]["value"])
     assert difference <= 1e-3, f"the values differ by {difference}"
@@ -99,7 +108,8 @@ def main() -> pd.DataFrame:
         f"({direct_seconds:.2f} s); values differ by {difference:.0e}"
     )
 
-    for size in [*SIZES, (10**6, 50, 10)]:
+    for n_rows, *others in [*SIZES, (10**6, 50, 10)]:
+        size = n_rows // shrink, *others
         data, work = simulate(*size), "{:,} rows, {:,} groups, {} classes".format(*size)
         rows.append(row(work, data, 1))
         exact, _ = timed(partial(min_max, data, shrinkage=0))
@@ -109,16 +119,17 @@ def main() -> pd.DataFrame:
             f"peak memory {memory:.1f}x the scores"
         )
 
-    data = simulate(100_000, 5)
+    data = simulate(100_000 // shrink, 5)
     for ambiguity in (CVaR(0.5), KLBall(0.1), ChiSquareBall(1)):
-        work = f"100,000 rows, over rows, {ambiguity}"
+        work = f"{len(data[1]):,} rows, over rows, {ambiguity}"
         rows.append(row(work, data, 1, over="rows", ambiguity=ambiguity))
 
     table = pd.DataFrame(rows).set_index("work")
     formats = {"seconds": "{:.2f}".format, "softmax passes": "{:,.0f}".format}
     print(table.drop(columns="value").to_string(formatters=formats))
-    return table
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shrink", type=int, default=1, help="divides the rows")
+    main(parser.parse_args().shrink)

@@ -149,7 +149,7 @@ if __name__ == "__main__":
     print(f"False alarms: {clean['refused'].sum()} in {len(clean):,} trials")
     if clean["refused"].any():
         print(clean[clean["refused"]].to_string(index=False))
-    shares = trials.pivot_table("refused", "input", "rows").loc[[*CLEAN, *SPOILT]]
+    shares = trials.pivot_table("refused", "input", "rows").reindex([*CLEAN, *SPOILT])
     print(f"\nPercent refused, on {trials['task'].nunique()} tasks")
     print((100 * shares).round(1).to_string())
     print("\nMilliseconds for a temperature fit")

@@ -23,7 +23,7 @@ def is_multilabel(y: Any) -> bool:
 
 def check_label_matrix(y: Any, name: str) -> Array:
     """Return a row per sample and a column per label, of 0 and 1."""
-    mend = (
+    remedy = (
         f"A multilabel {name} needs a row per sample and a column per label, of 0 and 1"
     )
     encode = "Encode lists of labels with sklearn.preprocessing.MultiLabelBinarizer."
@@ -33,10 +33,10 @@ def check_label_matrix(y: Any, name: str) -> Array:
         if values.dtype.kind not in "biuf":
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{mend}, with none missing. {encode}") from error
+        raise ValueError(f"{remedy}, with none missing. {encode}") from error
     if len(shape := np.shape(y)) != 2:
         raise ValueError(
-            f"{mend}; got shape {shape}. {encode} For one class per row, use an "
+            f"{remedy}; got shape {shape}. {encode} For one class per row, use an "
             "ordinary map or metric."
         )
     positive = values == 1
@@ -44,7 +44,7 @@ def check_label_matrix(y: Any, name: str) -> Array:
     signed = not sparse.issparse(y) and other.any() and (abs(values) == 1).all()
     if (other.any() and not signed) or np.ma.is_masked(y):
         found = "a masked entry" if np.ma.is_masked(y) else values[other][0]
-        raise ValueError(f"{mend}; it holds {found}. Drop or fill unknown labels.")
+        raise ValueError(f"{remedy}; it holds {found}. Drop or fill unknown labels.")
     # As bytes, the dense matrix is a fraction of the scores that go with it.
     return ((y.tocsr() == 1).toarray() if sparse.issparse(y) else positive).view(
         np.int8
@@ -62,7 +62,7 @@ def check_label_scores(X: Any, input_type: str, name: str = "X") -> Array:
         if np.isnan(low):
             row = rows.start + np.isnan(values[rows]).any(axis=1).argmax()
             raise ValueError(
-                f"{name} contains NaN, first in row {row}. Drop those rows, or mend "
+                f"{name} contains NaN, first in row {row}. Drop those rows, or fix "
                 "the model that scored them."
             )
         if input_type == "proba" and max(-low, high - 1) > ENTRY_TOLERANCE:

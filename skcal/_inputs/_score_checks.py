@@ -97,12 +97,12 @@ def as_floats(X: Any, name: str) -> Array:
     try:
         return values if values.dtype in FLOATS else values.astype(np.float64)
     except ValueError as error:
-        mend = "Leave out columns of text, and write numbers with a decimal point."
+        remedy = "Leave out columns of text, and write numbers with a decimal point."
         if np.ndim(values.flat[0]):
-            mend = STACK_ROWS
+            remedy = STACK_ROWS
         elif any("%" in str(each) for each in values.flat[:1000]):
-            mend = "These are percentages as text: remove the sign and divide by 100."
-        raise ValueError(f"{name} must hold numbers, but {error}. {mend}") from error
+            remedy = "These are percentages as text: remove the sign and divide by 100."
+        raise ValueError(f"{name} must hold numbers, but {error}. {remedy}") from error
 
 
 def as_matrix(X: Any, name: str) -> Array:
@@ -192,7 +192,7 @@ def _refuse_nan_and_inf(block: Array, positions: Array, name: str) -> None:
     if bad.any():
         raise ValueError(
             f"{name} contains NaN or +inf, first in row {positions[bad.argmax()]}. "
-            "Drop those rows, or mend the model that scored them."
+            "Drop those rows, or fix the model that scored them."
         )
 
 

@@ -67,7 +67,7 @@ class Vocabulary:
         if (at := self._by_spelling.get(spelling(value))) is not None:
             known = self.values[at]
             # Where two known values differ by spelling alone, spelling has a meaning.
-            if len(self._by_spelling) < len(self.values) or _in_doubt(
+            if len(self._by_spelling) < len(self.values) or _is_ambiguous(
                 known, value, self._letters_are_flags
             ):
                 raise ValueError(
@@ -101,7 +101,7 @@ def factorize(
         for places in twins:
             best = min(places, key=lambda at: _untidiness(found[at], counts[at]))
             for at in places:
-                if strict and _in_doubt(found[best], found[at], flags):
+                if strict and _is_ambiguous(found[best], found[at], flags):
                     raise _two_spellings(argument, found[[best, at]])
                 found[at] = found[best]
     order, values = pd.factorize(found, sort=True)
@@ -166,11 +166,13 @@ def _are_flags(spellings: Iterable[Any]) -> bool:
     return set(filter(_is_letter, spellings)) <= FLAGS
 
 
-def _in_doubt(first: Any, second: Any, flags: bool) -> bool:
+def _is_ambiguous(first: Any, second: Any, flags: bool) -> bool:
     """Tell whether values of one spelling are a number and text, or two letters."""
     first, second = plain_value(first), plain_value(second)
     if isinstance(first, tuple):
-        return any(_in_doubt(*pair, flags) for pair in zip(first, second, strict=True))
+        return any(
+            _is_ambiguous(*pair, flags) for pair in zip(first, second, strict=True)
+        )
     if isinstance(first, str) != isinstance(second, str):
         return True
     differ = _trimmed(first) != _trimmed(second)

@@ -72,11 +72,13 @@ def _check_label_column(
     for at, header in enumerate(headers):
         if not isinstance(header, str) or set(values[:, at]) not in spellings:
             continue
-        mend = f"Make it the index, with set_index({header!r}) or read_csv's index_col"
+        remedy = (
+            f"Make it the index, with set_index({header!r}) or read_csv's index_col"
+        )
         if TRUTH.fullmatch(header) or isinstance(values[0, at], str):
             raise ValueError(
                 f"The column {header!r} of {name} holds the class labels, and would be "
-                f"read as an action. {mend}."
+                f"read as an action. {remedy}."
             )
         if at == 0 and len(headers) > 2 and name == "costs":
             # A real action that costs 0, 1, ... is the best for some classes, not all.
@@ -84,15 +86,15 @@ def _check_label_column(
             if best.all() or not best[values[:, 0].argmin()]:
                 raise ValueError(
                     f"The column {header!r} of {name} equals the class labels, and "
-                    f"would be read as an action. {mend}. If it is an action, name "
+                    f"would be read as an action. {remedy}. If it is an action, name "
                     "the index, with rename_axis('class')."
                 )
 
 
 def check_unlabelled_order(table: Any, scores: Any, varies: bool) -> None:
-    """Refuse a frame whose rows are a doubtful guide to the columns of the scores."""
+    """Refuse a frame whose rows may not follow the columns of the scores."""
     labels, headers = list(getattr(table, "index", ())), column_names(table)
-    mend = "Pass labels=, such as model.classes_, with the label of each column."
+    remedy = "Pass labels=, such as model.classes_, with the label of each column."
     if set(labels) != set(headers) == set(column_names(scores)) != {*range(len(table))}:
         raise ValueError(
             f"The columns of costs, {listed(headers)}, are those of y_proba, so costs "
@@ -102,7 +104,7 @@ def check_unlabelled_order(table: Any, scores: Any, varies: bool) -> None:
     if labels != sorted(labels):
         raise ValueError(
             f"The index of costs, {listed(labels)}, is not sorted, so the columns of "
-            f"y_proba may be in that order or in sorted order. {mend} If the index "
+            f"y_proba may be in that order or in sorted order. {remedy} If the index "
             "holds actions, transpose costs."
         )
     if not varies and table.shape[0] == table.shape[1]:
@@ -110,7 +112,7 @@ def check_unlabelled_order(table: Any, scores: Any, varies: bool) -> None:
         if _has_dominant_action(matrix) and not _has_dominant_action(matrix.T):
             raise ValueError(
                 "One action is the cheapest whichever class is true, so costs may be "
-                f"transposed: its rows must be the true classes. {mend}"
+                f"transposed: its rows must be the true classes. {remedy}"
             )
 
 

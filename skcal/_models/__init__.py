@@ -10,7 +10,7 @@ from ._fitting import (
 from ._folds import split_observations, split_rows
 from ._held_out import HeldOutScores
 from ._label_scores import declared_names
-from ._labels import refuse_doubtful_classes
+from ._labels import refuse_non_classes
 from ._likeness import as_numbers_of
 from ._map_folds import share_rows, shuffled
 from ._mirroring import mirror_input, mirror_tags
@@ -39,7 +39,7 @@ __all__ = [
     "mirror_tags",
     "model_input",
     "reads_scores",
-    "refuse_doubtful_classes",
+    "refuse_non_classes",
     "refuse_own_declarations",
     "scores_of",
     "share_rows",

@@ -18,7 +18,7 @@ MAX_FITTED_CLASSES, MAX_SCORES = 10_000, 500_000_000
 AS_CATEGORIES = "If they are classes, pass y as text or as a categorical."
 
 
-def refuse_doubtful_classes(y: Any, rows: Rows) -> None:
+def refuse_non_classes(y: Any, rows: Rows) -> None:
     """Refuse amounts, and an ignore index. ``y`` is the caller's own container."""
     if (labels := rows.y).dtype.kind not in "iuf":
         return

@@ -42,9 +42,11 @@ def fold_of_runs(rows: Rows, codes: Array, n_folds: int) -> Array:
     held = sparse.coo_array(
         (np.ones(len(codes)), (fold, codes)), (n_folds, len(counts))
     ).toarray()
-    due = counts / n_folds
-    uneven = abs(held - due).max(axis=0) > UNEVEN * np.sqrt(due)
-    uneven |= held.max(axis=0) > np.ceil(np.maximum(due + np.sqrt(due), counts / 2))
+    expected = counts / n_folds
+    uneven = abs(held - expected).max(axis=0) > UNEVEN * np.sqrt(expected)
+    uneven |= held.max(axis=0) > np.ceil(
+        np.maximum(expected + np.sqrt(expected), counts / 2)
+    )
     uneven |= held.max(axis=0) == counts
     # Rows sorted by label can be dealt exactly, at no cost to their neighbours.
     uneven |= np.count_nonzero(np.diff(codes)) < 2 * len(counts)

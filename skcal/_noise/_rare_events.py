@@ -56,11 +56,11 @@ def clopper_pearson(hits: Array, misses: Array, tail: float) -> Array:
 def mean_interval(
     observations: Observations,
     values: Array,
-    surprise: float,
+    mistake_size: float,
     confidence: float,
     by_label: bool = False,
 ) -> tuple[float, float, float]:
-    """Return a mean with its interval, if one more row may be off by ``surprise``.
+    """Return a mean with its interval, if one more row may be off by ``mistake_size``.
 
     If weights go ``by_label``, that row weighs as much as the others that are far off.
     """
@@ -68,9 +68,9 @@ def mean_interval(
     deviation = values - estimate
     # The clusters that fail as a whole may all be missing from the sample.
     per_unit = observations.number / observations.multiplicity.sum()
-    step = surprise * max(observations.design_effect(values), np.sqrt(per_unit))
+    step = mistake_size * max(observations.design_effect(values), np.sqrt(per_unit))
     of_any = 0.0 if by_label else observations.step(np.ones(len(values), dtype=bool))
-    step *= max(observations.step(abs(deviation) > surprise / 2), of_any)
+    step *= max(observations.step(abs(deviation) > mistake_size / 2), of_any)
     critical = observations.critical_value(confidence, deviation)
     error = np.sqrt(observations.cautious_variance(values))
     margin = float(with_unseen(critical * error, critical, step))

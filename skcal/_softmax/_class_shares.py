@@ -70,7 +70,7 @@ class Estimate(NamedTuple):
 
     shares: Array
     step: float
-    doubtful: Array
+    unidentified: Array
     is_contradicted: bool
 
 
@@ -103,7 +103,7 @@ def estimate_shares(
     one_label = np.maximum(moved * (1 - moved), prior * (1 - prior))
     log_ratio = logit(proba.clip(1e-15, 1 - 1e-15)) - logit(prior)
     separation = np.sqrt(weight @ log_ratio**2 / size)
-    doubtful = _variances(likelihood, weight, moved) > one_label / FEWEST_LABELS
+    unidentified = _variances(likelihood, weight, moved) > one_label / FEWEST_LABELS
     is_contradicted = _overshoots(likelihood, weight, shares, log_ratio)
     if source.entropy is not None:
         entropy = _entropy(proba)
@@ -112,7 +112,7 @@ def estimate_shares(
         noise = 0.5 + CLEAR * np.sqrt(shares**2 @ (1 / prior) / size)
         is_contradicted |= bool(abs(gap) > noise * max(entropy.std(), 0.05))
     return Estimate(
-        shares, step, doubtful | (separation < LEAST_SEPARATION), is_contradicted
+        shares, step, unidentified | (separation < LEAST_SEPARATION), is_contradicted
     )
 
 

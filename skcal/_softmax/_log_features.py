@@ -74,12 +74,12 @@ def _shrunk(sample: Sample, plain: LogFeatures) -> LogFeatures:
     affine = fit_affine(sample)
     free = LogFeatures(*affine[:4])
     gain = summed_loss(sample, plain) - summed_loss(sample, free)
-    luck = (sample.n_classes - 1) / 2
-    if gain <= luck:
+    by_chance = (sample.n_classes - 1) / 2
+    if gain <= by_chance:
         return plain
     if free.floor > -np.inf:
         return free
-    share = 1 - luck / gain
+    share = 1 - by_chance / gain
     inverse = share / free.temperature + (1 - share) / plain.temperature
     return LogFeatures(1 / inverse, plain.smoothing, share * affine.bias)
 

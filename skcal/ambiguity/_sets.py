@@ -22,7 +22,8 @@ class Simplex(AmbiguitySet):
 
     References
     ----------
-    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning",
+    FAccT 2025.
 
     Examples
     --------

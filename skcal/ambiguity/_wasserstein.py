@@ -126,10 +126,10 @@ class Transport(Region):
             )
         # Each move is measured by the most of it that the radius pays for, so that a
         # prohibitive distance leaves the others above the solver's tolerance.
-        dearest = np.maximum(distances, radius)
+        scale = np.maximum(distances, radius)
         self.mass, self.cost = (
-            ratio(radius, dearest, 1.0),
-            ratio(distances, dearest, 0.0),
+            ratio(radius, scale, 1.0),
+            ratio(distances, scale, 0.0),
         )
         self.open = np.eye(len(shares), dtype=bool) | _lowest(distances, n_nearest)
 

@@ -15,7 +15,7 @@ class DirichletCalibration(LinearMap):
     With ``x`` as in ``VectorScaling``, the map is
     ``softmax(x @ coef_.T + intercept_)``. The diagonal and the bias are penalised as
     there, and the other entries by ``alpha * alpha_off_diagonal * C * (C - 1) / n``
-    times their squares. This is the structured penalty of Berta et al. It takes up to
+    times their squares. This is the structured penalty of the reference. It takes up to
     5,000 classes.
 
     Parameters
@@ -48,7 +48,8 @@ class DirichletCalibration(LinearMap):
 
     References
     ----------
-    Berta et al., "Structured Matrix Scaling for Multi-Class Calibration".
+    Berta, Holzmüller, Jordan and Bach, "Structured Matrix Scaling for Multi-Class
+    Calibration", AISTATS 2026.
 
     Examples
     --------

@@ -21,7 +21,7 @@ class InterceptScaling(BaseCalibrator):
     The map is ``softmax(log(p) + intercept_)``, which multiplies each class's odds by a
     constant. It minimises the mean log loss plus ``alpha * |intercept_|^2 / n`` for n
     rows, so it stays near the input when labels are few, and is finite when a class
-    has none. It cannot mend overconfidence: start from a model that was calibrated
+    has none. It cannot correct overconfidence: start from a model that was calibrated
     where it came from.
 
     Parameters

@@ -25,8 +25,8 @@ MANY_CLASSES = 200
 # On more entries than this too, a spline must first prove itself on a part of the rows.
 CHEAP_ENTRIES = 2**22
 PILOT_ENTRIES, PILOT_ROWS = 2**20, 200
-# There it must gain the nats that luck gives it, and this share of the loss.
-LUCKY_GAIN, LEAST_GAIN = 4.0, 0.003
+# There it must gain the nats that chance gives it, and this share of the loss.
+CHANCE_GAIN, LEAST_GAIN = 4.0, 0.003
 
 
 class SplineScaling(BaseCalibrator):
@@ -147,7 +147,7 @@ def affords_spline(sample: Sample) -> bool:
     straight, bent = (
         _training_loss(each, pilot) for each in (TemperatureScaling(), SplineScaling())
     )
-    return straight - bent > LUCKY_GAIN + LEAST_GAIN * straight
+    return straight - bent > CHANCE_GAIN + LEAST_GAIN * straight
 
 
 def _training_loss(calibrator: BaseCalibrator, sample: Sample) -> float:

@@ -109,17 +109,17 @@ class RiskCoverage(NamedTuple):
             or_merge = " Or merge small groups of sensitive_features."
         mass, unit = self.predicted.mass[-1, worst], self.predicted.unit[-1, worst]
         if needed < np.inf:
-            mend = (
+            remedy = (
                 f"About {needed:,.0f} labels would be needed, not {self.n_labels:,.0f}."
             )
         elif mass <= FEWEST_TO_TELL * unit:
-            mend = "Label more rows: these are too few to tell how many are needed."
+            remedy = "Label more rows: these are too few to tell how many are needed."
         else:
-            mend = (
+            remedy = (
                 "More labels are unlikely to help, since even those rows are expected "
                 f"to exceed {readable(limit)}. Raise max_error, or improve the model."
             )
-        return f"{which} is {readable(shown.max())}{where}.{caveat} {mend}{or_merge}"
+        return f"{which} is {readable(shown.max())}{where}.{caveat} {remedy}{or_merge}"
 
     def table(self, chosen: int | None) -> pd.DataFrame:
         """Return a row per cut-off."""

@@ -37,7 +37,7 @@ def cross_fitted(
     if refit is None or not (folds := _folds(sample, uses_features(fitted))):
         return served, own
     # Equal priorities must not be ranked in the order of the table.
-    luck = np.random.default_rng(0).permutation(len(sample))
+    tie_break = np.random.default_rng(0).permutation(len(sample))
     parts, refit = [], _for_any_group(refit)
     for train, test in folds:
         rows = held_out.rows
@@ -49,7 +49,7 @@ def cross_fitted(
         at = every[test > 0]
         proba = to_numpy(held_out.calibrated(other, at))
         order = np.lexsort(
-            (luck[at], own[at], priority(sample.take(at).with_proba(proba)))
+            (tie_break[at], own[at], priority(sample.take(at).with_proba(proba)))
         )
         parts.append((at[order], test[at][order], proba[order], np.sort(own[at])))
     at, weight, proba, ranked = map(np.concatenate, zip(*parts, strict=True))

@@ -56,7 +56,7 @@ class Check:
         self.rows = self._with(self.probes)
         self.answers = self._answers(self.rows)
         for each in probed:
-            self._mend(each)
+            self._patch(each)
 
     def _repeated(self, n_rows: int) -> Tables:
         return {
@@ -105,7 +105,7 @@ class Check:
                 return np.vstack(list(map(self._answers, parts)))
         return np.full((n_rows, self.expected.shape[1]), np.nan)
 
-    def _mend(self, table: Input) -> None:
+    def _patch(self, table: Input) -> None:
         """Make the graph refuse the missing and infinite values that skcal refuses."""
         is_refused, columns = np.isnan(self.answers[:, 0]), Frame.of(table).columns
         tests: list[tuple[Callable[[Any], Any], Any]] = [
@@ -183,7 +183,7 @@ class Check:
             except Exception as error:
                 raise ValueError(
                     f"The ONNX graph of {type(self.fitted).__name__} fails on "
-                    f"{len(expected)} probe rows: {str(error)[-300:]} {MEND}"
+                    f"{len(expected)} probe rows: {str(error)[-300:]} {REMEDY}"
                 ) from error
         proba = np.concatenate(served)
         agree = np.isnan(proba) & np.isnan(expected)
@@ -205,11 +205,11 @@ class Check:
         cause = f" The graph of {steps} does not do what that step does." * bool(steps)
         return ValueError(
             f"For {what}, the ONNX graph differs from {type(self.fitted).__name__}"
-            f".predict_proba {how}.{cause} {MEND}"
+            f".predict_proba {how}.{cause} {REMEDY}"
         )
 
 
-MEND = (
+REMEDY = (
     "Use the supported steps of the serving guide at their usual settings, or export "
     "the fitted map alone and feed it the model's scores."
 )

@@ -27,9 +27,9 @@ class Record:
     converted: list[str] = field(default_factory=list)
 
 
-def refusal(name: str, mend: str) -> ValueError:
+def refusal(name: str, remedy: str) -> ValueError:
     """Build the error for what has no graph."""
-    return ValueError(f"{name} cannot be exported to ONNX. {mend}")
+    return ValueError(f"{name} cannot be exported to ONNX. {remedy}")
 
 
 def open_session(graph: onnx.ModelProto) -> onnxruntime.InferenceSession:

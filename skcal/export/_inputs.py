@@ -270,7 +270,7 @@ def _spellings(categories: list[str], seen: list[str]) -> dict[str, int]:
         way(each) for each in categories for way in (str.lower, str.upper, str.title)
     )
     for text in {*categories, *seen, *cases}:
-        # A doubtful spelling is an error in skcal, and has no code.
+        # An ambiguous spelling is an error in skcal, and has no code.
         with suppress(ValueError):
             if (code := int(vocabulary.find([text])[0])) != UNSEEN:
                 known[text] = code

@@ -24,7 +24,7 @@ from .._models import (
     check_ensemble,
     intersects,
     mean_calibrated,
-    refuse_doubtful_classes,
+    refuse_non_classes,
     refuse_own_declarations,
     split_observations,
     uses_features,
@@ -191,7 +191,7 @@ def compare_calibrators(
         held_out = HeldOutScores.of_frozen(estimator, rows, "auto")
     else:
         refuse_two_spellings("y", np.unique(rows.y))
-        refuse_doubtful_classes(y, rows)
+        refuse_non_classes(y, rows)
         with unrouted():
             held_out = HeldOutScores.of_folds(
                 estimator,

@@ -164,7 +164,7 @@ class CalibratorComparison(Page):
         elif self.audits[UNCALIBRATED].p_value <= SIGNIFICANCE:
             lines = [
                 "Leave the model as it is for now: it shows an error, but no map's "
-                "gain is clear of noise. More rows or other maps may mend it."
+                "gain is clear of noise. More rows or other maps may correct it."
             ]
         else:
             lines = ["Leave the model as it is: no map's gain is clear of noise."]

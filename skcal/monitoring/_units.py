@@ -163,8 +163,8 @@ def _evidence_of_copies(sample: Sample, scores: Array, before: float) -> float:
     if not (tied := size > 1).any():
         return before
     n_others = np.bincount(scores, sample.y != sample.y[first][scores])
-    surprise = -(size - 1) * np.log(_own_proba(sample)[first].clip(1e-12))
-    ratio = np.where(n_others, 0.1, 0.1 + 0.9 * np.exp(surprise.clip(max=ONE_TIE)))
+    log_ratio = -(size - 1) * np.log(_own_proba(sample)[first].clip(1e-12))
+    ratio = np.where(n_others, 0.1, 0.1 + 0.9 * np.exp(log_ratio.clip(max=ONE_TIE)))
     # A drift toward one label makes ties pure too, but only copies leave no row alone.
     ratio[(size >= 10) & (np.minimum(n_others, size - n_others) == 1)] = LONE_ROW
     return float(np.clip(before + np.log(ratio[tied]).sum(), 0, 2 * COPIES_SHOWN))

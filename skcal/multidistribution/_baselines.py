@@ -49,7 +49,7 @@ def held_out_gains(
     """Return what each population gains from a fit of its own, beyond noise."""
     if len(membership) == 1:
         return np.zeros(1)
-    # Folds that balanced each group's classes would pass its luck off as a gain.
+    # Folds that balanced each group's classes would pass its noise off as a gain.
     key, same = learner.fold_keys()
     folds = share_rows(
         learner.rows, N_FOLDS, lambda: (shuffled(key), same), membership.cells
@@ -58,7 +58,7 @@ def held_out_gains(
     order = np.lexsort((key, learner.y))
     tasks = [(learner, rows, order, folds, held_out) for rows in membership.members()]
     gain, error = np.transpose(run_parallel(_own_gain, tasks, n_jobs))
-    # One lucky group would steer the whole fit. So the chance that any is taken for a
+    # One chance result would steer the whole fit. So the chance that any is taken for a
     # gain is held to that of a single group passing one standard error.
     n_errors = -ndtri(ndtr(-1) / len(membership))
     return np.maximum(gain - n_errors * error, 0)
@@ -113,7 +113,7 @@ def _mean_and_error(
 
 
 def warn_of_small_populations(learner: Learner, groups: Array, sizes: Array) -> None:
-    """Warn if a fit to the smallest group alone would mostly measure its luck."""
+    """Warn if a fit to the smallest group alone would mostly measure its noise."""
     needed = max(SMALL_GROUP, ROWS_PER_PARAMETER * learner.n_parameters())
     if len(groups) > 1 and round(sizes.min()) < needed:
         smallest = as_objects(groups)[sizes.argmin()]

@@ -89,7 +89,8 @@ class MultiDistributionCalibratorCV(MinMaxEstimator):
 
     References
     ----------
-    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning",
+    FAccT 2025.
 
     Examples
     --------

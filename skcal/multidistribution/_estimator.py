@@ -286,8 +286,8 @@ class MultiDistributionCalibrator(MinMaxEstimator):
     found by a few weighted fits of ``estimator``, and the result is a blend of them.
 
     By default the game is played on partially pooled estimates of each group's law,
-    so a small group's luck does not steer it. Where groups do not differ, the result is
-    about the pooled fit. The predictor is not calibrated within each group.
+    so a small group's noise does not steer it. Where groups do not differ, the result
+    is about the pooled fit. The predictor is not calibrated within each group.
 
     Parameters
     ----------
@@ -377,7 +377,8 @@ class MultiDistributionCalibrator(MinMaxEstimator):
 
     References
     ----------
-    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning",
+    FAccT 2025.
 
     Examples
     --------
@@ -470,9 +471,9 @@ class MultiDistributionCalibrator(MinMaxEstimator):
         effective = self.effective_sample_size_
         if effective < min(FEW_ROWS_PER_CLASS * len(self.classes_), 0.499 * size):
             by_group = self.over == "groups"
-            mend = "shrinkage='auto'" if by_group else "MultiDistributionCalibratorCV"
+            remedy = "shrinkage='auto'" if by_group else "MultiDistributionCalibratorCV"
             warn(
                 f"Q* rests on about {effective:.0f} effective rows of {size:.0f}, so "
                 "the fit may be worse than a pooled one on new data, even for the "
-                f"worst group. Use {mend}, or ambiguity=ChiSquareBall(1)."
+                f"worst group. Use {remedy}, or ambiguity=ChiSquareBall(1)."
             )

@@ -92,7 +92,8 @@ def max_entropy_mixture(
 
     References
     ----------
-    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning",
+    FAccT 2025.
 
     Examples
     --------

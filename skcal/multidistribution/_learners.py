@@ -255,10 +255,10 @@ class ParametricMapLearner(MapLearner):
     merges = True
 
     def __init__(
-        self, learner: MapLearner, poser: BaseCalibrator, problem: WeightedProblem
+        self, learner: MapLearner, template: BaseCalibrator, problem: WeightedProblem
     ) -> None:
         super().__init__(learner.reader, learner.sample, learner.loss)
-        self.poser, self.problem = poser, problem
+        self.template, self.problem = template, problem
         self.exact = self.loss.name in problem.exact_for
 
     def fit(self, weight: Array, start: Any = None) -> Array:
@@ -286,19 +286,19 @@ class ParametricMapLearner(MapLearner):
 
     def fitted_estimator(self, member: Array) -> BaseCalibrator:
         self.problem.install(member)
-        return deepcopy(self.poser)
+        return deepcopy(self.template)
 
 
 def map_learner(reader: BaseCalibrator, sample: Sample, loss: Loss) -> MapLearner:
     """Return the fastest learner that a map supports."""
     reader._format_version = FORMAT_VERSION
-    learner, poser = MapLearner(reader, sample, loss), copy(reader)
-    if (refit := poser._cross_fitted(sample)) is not None:
+    learner, template = MapLearner(reader, sample, loss), copy(reader)
+    if (refit := template._cross_fitted(sample)) is not None:
         return CrossFittedLearner(learner, refit)
-    problem = poser._weighted_problem(sample)
+    problem = template._weighted_problem(sample)
     if problem is None:
         return learner
-    parametric = ParametricMapLearner(learner, poser, problem)
+    parametric = ParametricMapLearner(learner, template, problem)
     # The map's own fit bounds its parameters on separable rows, and says so.
     return learner if parametric.diverges() else parametric
 

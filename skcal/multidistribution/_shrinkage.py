@@ -54,7 +54,7 @@ def partially_pooled(
         return Pooling(learner, y, _price(losses, evidence, membership), FLOOR)
 
     # The laws are the estimator's own output, so a fit to them is regularised twice.
-    # That mends one that overfits. Any other must give back its own pooled fit.
+    # That corrects one that overfits. Any other must give back its own pooled fit.
     is_cautious = _is_cautious(learner, held_out)
     is_anchored = is_cautious and learner.merges
     proba = fitted if is_anchored else held_out

@@ -60,19 +60,19 @@ def _table(rows: dict[Any, Interval], names: list[str]) -> pd.DataFrame:
 
 
 def _interval(
-    sample: Sample, values: Array, surprise: float, confidence: float
+    sample: Sample, values: Array, mistake_size: float, confidence: float
 ) -> Interval:
     by_label = weights_follow_labels(sample)
     return mean_interval(
-        Observations.of(sample), values, surprise, confidence, by_label
+        Observations.of(sample), values, mistake_size, confidence, by_label
     )
 
 
 def _cost_difference(
     sample: Sample, one: Costs, other: Costs, confidence: float
 ) -> Interval:
-    surprise = max(one.surprise, other.surprise)
-    return _interval(sample, one.incurred - other.incurred, surprise, confidence)
+    mistake_size = max(one.mistake_size, other.mistake_size)
+    return _interval(sample, one.incurred - other.incurred, mistake_size, confidence)
 
 
 def _best_fixed_action(sample: Sample, decision: Decision) -> tuple[Any, Costs]:
@@ -88,8 +88,8 @@ def _best_fixed_action(sample: Sample, decision: Decision) -> tuple[Any, Costs]:
     best = np.einsum("kc,kca->a", by_class, terms).argmin()
     incurred = np.vecdot(units, terms[:, sample.y, best].T)
     spans = abs(units) @ np.ptp(terms[..., best], axis=1)
-    surprise = float(ratio(sample.weight @ spans**2, sample.weight @ spans, 0.0))
-    return actions[best], Costs(incurred, incurred, surprise)
+    mistake_size = float(ratio(sample.weight @ spans**2, sample.weight @ spans, 0.0))
+    return actions[best], Costs(incurred, incurred, mistake_size)
 
 
 def _paired(
@@ -130,7 +130,7 @@ def _mean_of_table(
 ) -> Interval:
     """Estimate the mean of a value that is given for each row and class.
 
-    A typical surprise is one that either model expects, and none is quite impossible.
+    A typical mistake is one that either model expects, and none is quite impossible.
     """
     sample = pair[0]
     values, powers = np.empty(len(sample)), np.zeros(2)

@@ -16,7 +16,7 @@ from ..utilities._families import families_of
 from ..utilities._search import members, worst_members
 
 FIRST_DRAWS = 199
-# All doubtful populations together get no more draws of a row than this.
+# All borderline populations together get no more draws of a row than this.
 MAX_FURTHER_WORK = 2 * 10**8
 MAX_FURTHER_DRAWS = 20_000
 
@@ -44,8 +44,8 @@ def population_table(
     rows_of = sample.membership.members()
     audits.loc[_lone_clusters(sample, rows_of), "p_value"] = np.nan
     for at in np.argsort(audits["p_value"].to_numpy(), kind="stable"):
-        is_doubtful = needed < audits["p_value"].iloc[at] <= 2 / (FIRST_DRAWS + 1)
-        if is_doubtful and n_draws > FIRST_DRAWS:
+        is_borderline = needed < audits["p_value"].iloc[at] <= 2 / (FIRST_DRAWS + 1)
+        if is_borderline and n_draws > FIRST_DRAWS:
             if (budget := budget - n_draws * len(rows_of[at])) < 0:
                 break
             again = _audit(sample.take(rows_of[at]), utility, seed, n_draws)

@@ -238,7 +238,7 @@ def validate(
 
     See Also
     --------
-    skcal.model_selection.compare_calibrators : Chooses a map to mend what is found.
+    skcal.model_selection.compare_calibrators : Chooses a map to correct what is found.
 
     Examples
     --------

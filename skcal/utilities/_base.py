@@ -88,7 +88,7 @@ class Family(ABC):
         """Bound each member's error from above, for each set of outcomes."""
         return np.full((*outcomes.shape[:-1], self.size), np.inf)
 
-    def surprise(self, member: Member, sample: Sample) -> float:
+    def mistake_size(self, member: Member, sample: Sample) -> float:
         """Return by how much one more unexpected outcome would move a row's payoff."""
         return member.span
 

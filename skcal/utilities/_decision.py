@@ -179,7 +179,7 @@ class RowCosts(Family):
         extremes = self.costs + np.array([ends.min(0), ends.max(0)]).sum(axis=1)
         yield table_member(0, predicted, realize, -extremes)
 
-    def surprise(self, member: Member, sample: Sample) -> float:
+    def mistake_size(self, member: Member, sample: Sample) -> float:
         # The largest stake of all is too seldom the one that is lost.
         spans = np.concatenate(
             [np.ptp(each, axis=1) for each in self.row_payoffs(member, sample)]

@@ -78,7 +78,7 @@ def recheck(findings: list[Finding], sample: Sample) -> list[Finding]:
 def likely_offenders(findings: list[Finding], families: list[Family]) -> list[Finding]:
     """Pick each family's worst members, and a spread of the others that were scanned.
 
-    The worst are often near copies, such as top-30 and top-31, that one patch mends.
+    The worst are often near copies, such as top-30 and top-31, that one patch corrects.
     """
     suspects = []
     for family in families:

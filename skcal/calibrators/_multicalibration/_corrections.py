@@ -24,8 +24,9 @@ PRIOR_ROWS = (30_000, 5000, 1000, 200, 40, 8, 1.5)
 WIDEST_RANGE = 6
 # Early stopping ends a little short, which a weight above 1 makes up for.
 LARGEST_WEIGHT = 1.25
-# The summed held-out gain, in nats, that choosing the rounds and weights gives by luck.
-LUCKY_GAIN = 3.0
+# The summed held-out gain, in nats, that choosing the rounds and weights gives by
+# chance.
+CHANCE_GAIN = 3.0
 
 
 class Correction(NamedTuple):
@@ -198,7 +199,7 @@ def _loss(margin: Array, y: Array, weight: Array) -> tuple[float, Array]:
 
 
 def _margin_weights(margins: Array, offset: Array, y: Array, weight: Array) -> Array:
-    """Weight held-out margins by log loss, less the part of the gain that is luck."""
+    """Weight held-out margins by log loss, less the part of the gain that is noise."""
 
     def objective(weights: Array) -> tuple[float, Array]:
         value, residual = _loss(offset + np.tensordot(weights, margins, 1), y, weight)
@@ -209,4 +210,4 @@ def _margin_weights(margins: Array, offset: Array, y: Array, weight: Array) -> A
         objective, nothing, jac=True, bounds=[(0, LARGEST_WEIGHT)] * len(margins)
     )
     gain = objective(nothing)[0] - found.fun
-    return found.x * (1 - (LUCKY_GAIN / gain) ** 2) if gain > LUCKY_GAIN else nothing
+    return found.x * (1 - (CHANCE_GAIN / gain) ** 2) if gain > CHANCE_GAIN else nothing

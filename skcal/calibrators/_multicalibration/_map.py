@@ -39,7 +39,7 @@ MAX_COEFFICIENTS = 5_000_000
 
 
 class Multicalibration(BaseCalibrator):
-    """Mend the segments of rows that the scores fail, without being told which.
+    """Correct the miscalibrated segments of the rows, without being told which.
 
     A map of the scores alone gives equal scores equal probabilities. This one starts
     from such a map, and corrects its logits with boosted trees and a ridge regression
@@ -84,7 +84,7 @@ class Multicalibration(BaseCalibrator):
     References
     ----------
     Boosting from a model's logits, on its features and its scores, is the approach of
-    the package MCGrad (``mcgrad`` on PyPI).
+    Tax et al., "MCGrad: Multicalibration at Web Scale", KDD 2026.
 
     Examples
     --------
@@ -94,8 +94,8 @@ class Multicalibration(BaseCalibrator):
     >>> from skcal import Multicalibration
     >>> rows = pd.DataFrame({"site": ["north"] * 1000 + ["south"] * 1000})
     >>> y = [1] * 200 + [0] * 800 + [1] * 700 + [0] * 300
-    >>> mended = Multicalibration().fit([0.3] * 2000, y, features=rows)
-    >>> mended.predict_proba([0.3, 0.3], features=rows.iloc[[0, -1]]).round(1)
+    >>> corrected = Multicalibration().fit([0.3] * 2000, y, features=rows)
+    >>> corrected.predict_proba([0.3, 0.3], features=rows.iloc[[0, -1]]).round(1)
     array([[0.8, 0.2],
            [0.3, 0.7]])
     """
@@ -137,7 +137,8 @@ class Multicalibration(BaseCalibrator):
         seed = check_seed(self.random_state)
         if sample.whole_features is None:
             raise ValueError(
-                "Multicalibration got no features, so it has no segments to mend. Pass "
+                "Multicalibration got no features, so it has no segments to correct. "
+                "Pass "
                 "features= to fit, or use it in RecalibratedClassifier, which passes "
                 "its X. In a pipeline or a search, features needs the step's prefix or "
                 "metadata routing."

@@ -1,4 +1,4 @@
-"""Utility patching: find where a utility is furthest off, mend it there, repeat."""
+"""Utility patching: find where a utility is furthest off, correct it there, repeat."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -84,9 +84,9 @@ class UtilityPatching(BaseCalibrator):
     init : calibration map, "passthrough" or None, default=None
         The map to apply first. None is vector scaling, followed by a spline and, up to
         50 classes, a Dirichlet map; above 200 classes and 4 million scores, the spline
-        only where it plainly gains. As far as the gain of all these could be luck, they
-        are blended with a temperature and the unchanged scores. Scores that stay as
-        they are get no patch without a significant error.
+        only where it plainly gains. As far as the gain of all these could be noise,
+        they are blended with a temperature and the unchanged scores. Scores that stay
+        as they are get no patch without a significant error.
     update : {"entropic", "euclidean"}, default="entropic"
         ``"entropic"`` multiplies by ``exp(step * payoffs)`` and lowers the training
         log loss at every step. ``"euclidean"`` adds ``step * payoffs``, projects onto
@@ -118,12 +118,13 @@ class UtilityPatching(BaseCalibrator):
 
     See Also
     --------
-    skcal.metrics.audit_utility : Whether there is an error to mend.
+    skcal.metrics.audit_utility : Whether there is an error to correct.
     skcal.StackedCalibration : The choice for a low log loss.
 
     References
     ----------
-    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration".
+    Hegazy, Jordan and Dieuleveut, "Scalable Utility-Aware Multiclass Calibration",
+    AISTATS 2026.
 
     Examples
     --------
@@ -214,7 +215,7 @@ class UtilityPatching(BaseCalibrator):
             if not (few or suspects):
                 suspects = likely_offenders(findings, families)
             rate = self.learning_rate or max(0.5, 1 - noise / worst.error)
-            self.patches_.append(self._mend(worst, member, interval, current, rate))
+            self.patches_.append(self._patch(worst, member, interval, current, rate))
 
         self.error_, self.n_iter_ = worst.error, len(self.patches_) + 1
         if not settled:
@@ -224,7 +225,7 @@ class UtilityPatching(BaseCalibrator):
                 ConvergenceWarning,
             )
 
-    def _mend(
+    def _patch(
         self,
         worst: Finding,
         member: Member,

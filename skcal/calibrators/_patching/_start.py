@@ -13,12 +13,12 @@ from .._temperature import TemperatureScaling
 from .._vector import VectorScaling
 
 MAX_MATRIX_CLASSES = 50
-# Luck gains half a nat per parameter. A nat for each, and these, are beyond it.
+# Overfitting gains half a nat per parameter. A nat for each, and these, are beyond it.
 DECISIVE_GAIN = 30.0
 
 
 def default_start(sample: Sample) -> tuple[BaseCalibrator, float]:
-    """Return a map that removes smooth faults, which patches would mend only roughly.
+    """Return a map that removes smooth errors, which patches only approximate.
 
     Unless its gain is plain, it is blended by held-out loss with a temperature and the
     unchanged scores. The share of those scores in the blend is returned too.

@@ -7,16 +7,16 @@ from ..._arrays import Array
 from ..._softmax import likeliest_mixture
 
 # Imaginary rows, each of which only one candidate predicts. They keep a small sample
-# from putting all its weight on a lucky candidate.
+# from putting all its weight on a chance winner.
 PRIOR_ROWS = 3.0
 # A candidate's share of them falls by this rate with each nat that it loses.
 PRIOR_DECAY = 0.4
 # A candidate below this share of the heaviest costs more time than it gains.
 LEAST_SHARE = 0.05
 LEAST_WEIGHT = 1e-3
-# The summed held-out gain, in nats, that luck alone gives a few candidates.
-LUCKY_GAIN = 4.0
-MOST_DOUBT = 0.6
+# The summed held-out gain, in nats, that chance alone gives a few candidates.
+CHANCE_GAIN = 4.0
+MOST_SHRINKAGE = 0.6
 
 
 def phased_weights(
@@ -43,7 +43,7 @@ def blend_weights(
     """Return convex weights for the columns of held-out true-class probabilities.
 
     ``unchanged`` marks the candidates that leave the scores as they are. The blend
-    falls back on them as far as its gain over them could be luck. ``trust`` is
+    falls back on them as far as its gain over them could be noise. ``trust`` is
     how likely each candidate seems beforehand, relatively.
     """
     loss = -weight @ np.log(likelihood)
@@ -59,7 +59,7 @@ def blend_weights(
     if unchanged.any():
         fallback = unchanged / unchanged.sum()
         gain = weight @ np.log((likelihood @ blend) / (likelihood @ fallback))
-        doubt = MOST_DOUBT * np.exp(-max(gain, 0) / LUCKY_GAIN)
-        blend += doubt * (fallback - blend)
+        shrinkage = MOST_SHRINKAGE * np.exp(-max(gain, 0) / CHANCE_GAIN)
+        blend += shrinkage * (fallback - blend)
     blend[blend < LEAST_WEIGHT] = 0
     return blend / blend.sum()

@@ -55,7 +55,7 @@ def default_candidates(sample: Sample) -> list[Candidate]:
     spline, matrix = SplineScaling(), _linear(flexible)
     free = [spline, DirichletCalibration(alpha=0.1)]
     isotonic = ChainedCalibration([*free, IsotonicCalibration()])
-    # A few isotonic curves take no longer than a second spline, and mend much more.
+    # A few isotonic curves take no longer than a second spline, and correct much more.
     bent = max(choice, 1 - flexible) if few else 1
     return [
         *admitted([PASSTHROUGH, matrix]),

@@ -248,7 +248,7 @@ def _score_fold(
 
 
 def lacks_class_bias(calibrator: Any) -> bool:
-    """Tell whether a map surely treats all classes alike, and so mends no total."""
+    """Tell whether a map surely treats all classes alike, and so corrects no total."""
     if isinstance(calibrator, StackedCalibration):
         if calibrator.calibrators is None:
             return calibrator.monotone and len(calibrator.classes_) > 2

@@ -162,7 +162,7 @@ def bounds_of_sample(
 
     member, _ = worst.locate(sample)
     step = (
-        worst.family.surprise(member, sample)
+        worst.family.mistake_size(member, sample)
         * Mistakes.of(worst.family, member, sample).share
     )
     upper = worst.error + with_unseen(margin, ndtri((1 + level) / 2), step)

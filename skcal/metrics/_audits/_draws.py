@@ -61,14 +61,14 @@ class Relabelled:
 class Multiplied:
     """Sets of random factors on the observed residuals, one for each unit of rows.
 
-    ``factors`` is ``(n_units, n_sets)``. ``doubt`` is each set's guess at the ratio of
-    the true variance between clusters to the measured one.
+    ``factors`` is ``(n_units, n_sets)``. ``variance_ratio`` is each set's guess at the
+    ratio of the true variance between clusters to the measured one.
     """
 
     sample: Sample
     units: Array
     factors: Array
-    doubt: Array
+    variance_ratio: Array
     max_steps: ClassVar[float] = MAX_STEPS
 
     @classmethod
@@ -82,7 +82,7 @@ class Multiplied:
         )
 
     def __len__(self) -> int:
-        return len(self.doubt)
+        return len(self.variance_ratio)
 
     def residuals(self, family: Family, member: Member) -> Array:
         """Return the weighted residuals of each set, as ``(n_sets, n_rows)``."""
@@ -93,13 +93,14 @@ class Multiplied:
         """Return the member's weighted residuals, and what to scale each set by."""
         sample = self.sample
         gap = member.realize(family.outcomes(sample, sample.y)) - member.predicted
-        # Events that were due and did not occur would have been as noisy as the others.
+        # Events that were expected and did not occur would have been as noisy as the
+        # others.
         seen = sample.weight @ gap**2
-        due = sample.weight @ family.variances(member, sample)
-        missing = max(due / seen, 1.0) if seen else 1.0
+        expected = sample.weight @ family.variances(member, sample)
+        missing = max(expected / seen, 1.0) if seen else 1.0
         # Only the variance beyond that of independent rows is in doubt.
         known = 1 / Observations.of(sample).design_effect(gap)
-        scale = np.sqrt(missing * (known + (1 - known) * self.doubt))
+        scale = np.sqrt(missing * (known + (1 - known) * self.variance_ratio))
         return gap * sample.weight, scale
 
     def reach(self, residual: Array) -> Array:

@@ -132,7 +132,9 @@ class Mistakes(NamedTuple):
     def of(cls, family: Family, member: Member, sample: Sample) -> "Mistakes":
         """Count one utility's mistakes among observations."""
         realized = member.realize(family.outcomes(sample, sample.y))
-        gap = (realized - member.predicted) / (family.surprise(member, sample) or 1.0)
+        gap = (realized - member.predicted) / (
+            family.mistake_size(member, sample) or 1.0
+        )
         observations = Observations.of(sample)
         share = observations.step(abs(gap) > 0.5) * observations.design_effect(gap)
         return cls(float(observations.share @ gap**2 / share), share)

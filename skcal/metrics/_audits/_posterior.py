@@ -327,7 +327,7 @@ class _Bootstrapped(Multiplied):
 
     def observed(self, family: Family, member: Member) -> tuple[Array, Array]:
         outcomes = family.outcomes(self.sample, self.sample.y)
-        return residuals(member, outcomes, self.sample.weight), self.doubt
+        return residuals(member, outcomes, self.sample.weight), self.variance_ratio
 
 
 def _factors(

@@ -35,8 +35,8 @@ from ._draws import Draws, Flipped, Relabelled, null_statistics, p_value
 from ._segment_search import Segments, find_segments, screen_segments
 
 N_BANDS = 10
-# No segment counts as less noisy than this many surprises, or one would be an alarm.
-FEWEST_SURPRISES = 5
+# No segment counts as less noisy than this many mistakes, or one would be an alarm.
+FEWEST_MISTAKES = 5
 MAX_CLASSES_ONE_BY_ONE = 10
 MAX_DISTINCT = 25
 
@@ -169,7 +169,7 @@ def audit_segments(
 
     See Also
     --------
-    skcal.Multicalibration : Mends the segments.
+    skcal.Multicalibration : Corrects the segments.
     skcal.plot.SegmentDisplay : Draws the worst ones.
     group_report : Errors in groups that you declare.
 
@@ -410,8 +410,8 @@ def _noise(
     # A weight that depends on the label says little about what an event would weigh.
     observations, tied = Observations.of(sample), weights_follow_labels(sample)
     unit = np.minimum(sample.unit_weight, sample.unit_weight.min() if tied else np.inf)
-    due = sample.weight * unit * family.variances(member, sample)
-    variance = segments.sums(due[:, None])[:, 0]
+    by_row = sample.weight * unit * family.variances(member, sample)
+    variance = segments.sums(by_row[:, None])[:, 0]
     if _has_plain_clusters(sample):
         # A segment's own clusters would take its error for noise, so all rows speak.
         units, spread = (
@@ -431,13 +431,13 @@ def _noise(
         variance = np.maximum(
             variance, segments.squared_sums(spread, observations.units)
         )
-    surprise = np.average(unit, weights=observations.count) ** 2
+    one_mistake = np.average(unit, weights=observations.count) ** 2
     if not family.is_indicator:
         squares = np.square(residual / sample.weight)
         mass = observations.count * squares
-        surprise *= np.average(squares, weights=mass) if mass.any() else 0
+        one_mistake *= np.average(squares, weights=mass) if mass.any() else 0
     rounding = (1e-6 * (member.magnitude or 1) * sample.size) ** 2 / observations.number
-    return np.sqrt(np.maximum(variance, max(FEWEST_SURPRISES * surprise, rounding)))
+    return np.sqrt(np.maximum(variance, max(FEWEST_MISTAKES * one_mistake, rounding)))
 
 
 def _describe(

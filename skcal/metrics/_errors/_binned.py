@@ -120,7 +120,7 @@ def binned_error(
     return float(total / (family.size * sample.size))
 
 
-def warn_of_cancelling(sample: Sample, mend: str) -> None:
+def warn_of_cancelling(sample: Sample, remedy: str) -> None:
     """Warn if pooling the top classes hides most of their error, beyond noise."""
     top, confidence = np.empty(len(sample), np.intp), np.empty(len(sample))
     for rows in sample.scores.blocks():
@@ -138,8 +138,8 @@ def warn_of_cancelling(sample: Sample, mend: str) -> None:
         )
 
     sums = by_cell(share * gap)
-    due = by_cell(squared * confidence * (1 - confidence))
-    variance = np.maximum(due, by_cell(squared * gap**2))
+    expected = by_cell(squared * confidence * (1 - confidence))
+    variance = np.maximum(expected, by_cell(squared * gap**2))
     filled = variance > 0
     if (
         not filled.any()
@@ -152,7 +152,7 @@ def warn_of_cancelling(sample: Sample, mend: str) -> None:
         warn(
             "Errors cancel between classes: where one class is the most probable the "
             "model is too sure, and where another is, not sure enough. The top-class "
-            f"view hides most of an error of about {apart:.2g}. {mend}"
+            f"view hides most of an error of about {apart:.2g}. {remedy}"
         )
 
 

@@ -139,7 +139,7 @@ class Costs(NamedTuple):
 
     predicted: Array
     incurred: Array
-    surprise: float
+    mistake_size: float
 
     @classmethod
     def of(cls, sample: Sample, costs: Any) -> "Costs":
@@ -148,7 +148,7 @@ class Costs(NamedTuple):
         (member,) = family.evaluate(sample, np.array([0]))
         # Subtracting from 0 leaves no negative zero.
         both = 0 - member.predicted, 0 - member.realize(sample.y)
-        return cls(*both, family.surprise(member, sample))
+        return cls(*both, family.mistake_size(member, sample))
 
 
 def mean_costs(sample: Sample, costs: Any) -> tuple[float, float]:

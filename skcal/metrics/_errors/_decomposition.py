@@ -94,7 +94,7 @@ def loss_decomposition(
     References
     ----------
     Kull and Flach, "Novel decompositions of proper scoring rules for classification",
-    2015.
+    ECML PKDD 2015.
 
     Examples
     --------

@@ -81,7 +81,8 @@ def smooth_calibration_error(
 
     References
     ----------
-    Błasiok, Gopalan, Hu and Nakkiran, "A Unifying Theory of Distance from Calibration".
+    Błasiok, Gopalan, Hu and Nakkiran, "A Unifying Theory of Distance from Calibration",
+    STOC 2023.
 
     Examples
     --------
@@ -135,7 +136,8 @@ def calibration_distance_bounds(
 
     References
     ----------
-    Błasiok, Gopalan, Hu and Nakkiran, "A Unifying Theory of Distance from Calibration".
+    Błasiok, Gopalan, Hu and Nakkiran, "A Unifying Theory of Distance from Calibration",
+    STOC 2023.
 
     Examples
     --------

@@ -143,7 +143,8 @@ def decision_guarantee(
 
     References
     ----------
-    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning".
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning",
+    FAccT 2025.
 
     Examples
     --------

@@ -121,8 +121,8 @@ def group_report(
 
     References
     ----------
-    The bound follows proposition 4.1 of "On Calibration in Multi-Distribution
-    Learning", in the form that the first step of its proof gives.
+    Verma, Fischer and Nalisnick, "On Calibration in Multi-Distribution Learning",
+    FAccT 2025. The bound is the first step of the proof of proposition 4.1.
 
     Examples
     --------

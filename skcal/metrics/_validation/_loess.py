@@ -18,14 +18,14 @@ N_CELLS, N_KNOTS = 256, 40
 class Loess(NamedTuple):
     """How far outcomes lie above predictions at each knot, with two covariances.
 
-    ``seen`` is measured on the residuals. ``due`` spreads the same noise as the
+    ``seen`` is measured on the residuals. ``expected`` spreads the same noise as the
     predictions say it would fall, so it also speaks where no event occurred.
     """
 
     knots: Array
     gap: Array
     seen: Array
-    due: Array
+    expected: Array
 
     @classmethod
     def of(
@@ -56,15 +56,19 @@ class Loess(NamedTuple):
         left = residual - np.interp(predicted, knots, gap)
         totals = observations.cell_totals(left, cells, len(mass))
         seen = smoother @ (totals.T @ totals).toarray() @ smoother.T
-        due = np.bincount(cells, share * unit * (variances + 1e-12 * span**2))
-        # One more surprise is added, for a sample that has none.
+        expected = np.bincount(cells, share * unit * (variances + 1e-12 * span**2))
+        # One more mistake is added, for a sample that has none.
         noise = (share * unit) @ left**2 + (unit.min() * span) ** 2
-        due = due * observations.design_effect(residual) * ratio(noise, due.sum(), 0)
-        return cls(knots, gap, seen, (smoother * due) @ smoother.T)
+        expected = (
+            expected
+            * observations.design_effect(residual)
+            * ratio(noise, expected.sum(), 0)
+        )
+        return cls(knots, gap, seen, (smoother * expected) @ smoother.T)
 
     def standard_errors(self) -> Array:
         """Return the larger of the two at each knot."""
-        return np.sqrt(np.maximum(self.seen.diagonal(), self.due.diagonal()))
+        return np.sqrt(np.maximum(self.seen.diagonal(), self.expected.diagonal()))
 
 
 def _landmarks(values: Array, weight: Array, count: int) -> Array:

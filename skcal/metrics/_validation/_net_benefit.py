@@ -59,7 +59,8 @@ def net_benefit(
 
     References
     ----------
-    Van Calster et al. (2025), the notebook at benvancalster/PerfMeasuresOverview.
+    Van Calster et al., "Evaluation of performance measures in predictive artificial
+    intelligence models to support medical decisions", The Lancet Digital Health, 2025.
 
     Examples
     --------

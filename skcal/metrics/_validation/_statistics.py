@@ -90,7 +90,8 @@ def validation_statistics(
 
     References
     ----------
-    Van Calster et al. (2025), the notebook at benvancalster/PerfMeasuresOverview.
+    Van Calster et al., "Evaluation of performance measures in predictive artificial
+    intelligence models to support medical decisions", The Lancet Digital Health, 2025.
 
     Examples
     --------
@@ -148,9 +149,9 @@ def _statistics(event: Event, confidence: float) -> tuple[dict[str, Row], list[s
     # What each row adds to a mean if it is a miss, and if it is a hit.
     outcome = np.array([[0.0], [1.0]])
     squares, expected = np.square(outcome - proba), float(event.share @ proba)
-    surprise = -np.log(np.maximum([1 - proba, proba], LOG_LOSS_CLIP))
+    losses = -np.log(np.maximum([1 - proba, proba], LOG_LOSS_CLIP))
     rows = {
-        "log_loss": _ratio_of_means(event, surprise, 1.0, critical),
+        "log_loss": _ratio_of_means(event, losses, 1.0, critical),
         "brier": np.minimum(_ratio_of_means(event, squares, 1.0, critical), 1),
         **_distances(event, confidence),
     }
@@ -254,7 +255,7 @@ def _distances(event: Event, confidence: float) -> dict[str, Row]:
     )
     normal = np.random.default_rng(0).standard_normal((N_CURVES, N_POINTS))
     gap, margin = curve.gap[None] @ between, np.zeros(3)
-    for covariance in (curve.seen, curve.due):
+    for covariance in (curve.seen, curve.expected):
         values, vectors = np.linalg.eigh(between.T @ covariance @ between)
         noise = normal @ (vectors * np.sqrt(values.clip(0))) @ vectors.T
         moved = np.maximum(
