@@ -299,7 +299,8 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
         ):
             problem = (
                 "cannot identify the shares of the classes "
-                f"{listed(self.classes_[found.doubtful])}: they are too few, or the "
+                f"{listed(self.classes_[found.unidentified])}: they are too few, or "
+                "the "
                 "model hardly tells those classes apart"
             )
         elif found.step and found.is_contradicted:

@@ -9,6 +9,7 @@ those with two classes. ``--cache`` keeps the base models' scores and MCGrad's r
 import argparse
 import logging
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from time import process_time
 from typing import NamedTuple
@@ -71,7 +72,7 @@ def predictions(
     seconds = process_time() - start
     yield "multicalibration", mended.predict_proba(test.proba, features=test.X), seconds
     yield "stack", mended.init_.predict_proba(test.proba), np.nan
-    if fit.proba.shape[1] == 2:
+    if fit.proba.shape[1] == 2 and find_spec("mcgrad"):
         yield "MCGrad", *memory.cache(mcgrad)(*fit[:3], test[:2])
     if not with_groups:
         return

@@ -86,9 +86,9 @@ def findings(report: Any) -> Iterator[str]:
         unjudged, small = table["p_value"].isna(), table["observed"].isna()
         if n_small := small.sum():
             yield f"{kind} of under five rows are not judged: {n_small:,} of them."
-        if n_lone := (unjudged & ~small).sum():
+        if n_few := (unjudged & ~small).sum():
             yield (
-                f"{kind} whose rows are all one cluster are not judged: {n_lone:,} of "
+                f"{kind} of under four clusters are not judged: {n_few:,} of "
                 "them. To judge these very rows, leave groups out."
             )
     if SEGMENTS in passed:

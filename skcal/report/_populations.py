@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._arrays import Array
 from .._inputs import Sample, name_of
-from .._noise import Observations
+from .._noise import FEWEST_CLUSTERS, Observations
 from ..losses import LOG_LOSS
 from ..metrics._audits import SIGNIFICANCE, null_errors, p_value
 from ..metrics._populations import by_population
@@ -16,6 +16,7 @@ from ..utilities._families import families_of
 from ..utilities._search import members, worst_members
 
 FIRST_DRAWS = 199
+FEWEST_JUDGED_CLUSTERS = 4
 # All borderline populations together get no more draws of a row than this.
 MAX_FURTHER_WORK = 2 * 10**8
 MAX_FURTHER_DRAWS = 20_000
@@ -42,7 +43,7 @@ def population_table(
     audits, budget = audits.set_axis(index), MAX_FURTHER_WORK
     n_draws = min(round(2 / needed), MAX_FURTHER_DRAWS)
     rows_of = sample.membership.members()
-    audits.loc[_lone_clusters(sample, rows_of), "p_value"] = np.nan
+    audits.loc[_too_few_clusters(sample, rows_of), "p_value"] = np.nan
     for at in np.argsort(audits["p_value"].to_numpy(), kind="stable"):
         is_borderline = needed < audits["p_value"].iloc[at] <= 2 / (FIRST_DRAWS + 1)
         if is_borderline and n_draws > FIRST_DRAWS:
@@ -58,16 +59,16 @@ def population_table(
     return table.assign(p_value=holm.cummax().clip(upper=1))
 
 
-def _lone_clusters(sample: Sample, rows_of: list[Array]) -> Array:
-    """Mark the populations of one cluster, whose shared noise would pass for an error.
+def _too_few_clusters(sample: Sample, rows_of: list[Array]) -> Array:
+    """Mark the populations whose clusters' shared noise would pass for an error.
 
-    If all are such, the question is about those very clusters, and none is marked.
+    If each is one cluster, the question is about those very ones, and none is marked.
     """
-    if not Observations.of(sample).are_clustered:
+    observations = Observations.of(sample)
+    if not observations.are_clustered:
         return np.zeros(len(rows_of), dtype=bool)
-    clusters = Observations.of(sample).units
-    lone = np.array([not np.ptp(clusters[rows]) for rows in rows_of])
-    return lone & ~lone.all()
+    counts = np.array([len(np.unique(observations.units[rows])) for rows in rows_of])
+    return (counts < FEWEST_JUDGED_CLUSTERS) & (counts.max() > 1)
 
 
 def _audit(
@@ -78,10 +79,15 @@ def _audit(
     member, _ = worst.locate(part)
     null = null_errors(families, part, n_draws, seed)
     chance = float(p_value(worst.error - 1e-12 * member.magnitude, null))
-    if worst.error > null.max():
+    observations = Observations.of(part)
+    # The noise of a few clusters has a heavier tail than Gumbel's.
+    few = (
+        observations.are_clustered and len(observations.multiplicity) < FEWEST_CLUSTERS
+    )
+    if worst.error > null.max() and not few:
         # Beyond all draws, a Gumbel tail bounds their lighter one. Its scale is at
         # least one mistake, so that a lone rare event is no proof.
-        one = member.span * Observations.of(part).unit_share.max()
+        one = member.span * observations.unit_share.max()
         scale = max(np.sqrt(6) / np.pi * null.std(), one, 1e-300)
         chance = min(chance, float(np.exp((null.mean() - worst.error) / scale)))
     return {

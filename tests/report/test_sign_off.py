@@ -216,7 +216,7 @@ def test_a_population_of_one_cluster_is_judged_only_if_all_are_such():
             for each in (site > 0, site)
         )
     assert np.isnan(by_region.groups.loc["False", "p_value"])
-    assert "all one cluster are not judged: 1 of" in by_region.summary()
+    assert "under four clusters are not judged: 1 of" in by_region.summary()
     assert by_site.groups.loc["0", "p_value"] < 0.01
 
 
