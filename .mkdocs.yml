@@ -1,35 +1,49 @@
 site_name: skcal
 docs_dir: docs
 exclude_docs: see_also.py
+validation:
+  anchors: warn
 nav:
-  - index.md
-  - wrapper.md
-  - choosing.md
-  - rows.md
-  - inputs.md
-  - network-outputs.md
-  - utility-calibration.md
-  - deciding.md
-  - scorers.md
-  - reports.md
-  - fairness.md
-  - segments.md
-  - multicalibration.md
-  - multi-distribution.md
-  - validation.md
-  - serving.md
-  - deployment.md
-  - migrating.md
-  - benchmarks.md
-  - benchmarks-wrapper.md
-  - benchmarks-patching.md
-  - benchmarks-decisions.md
-  - benchmarks-minmax.md
-  - benchmarks-coverage.md
-  - limits.md
-  - changelog.md
-  - architecture.md
-  - api.md
+  - Start:
+      - index.md
+      - which-call.md
+      - migrating.md
+  - Guide:
+      - wrapper.md
+      - choosing.md
+      - network-outputs.md
+      - rows.md
+      - utility-calibration.md
+      - selecting.md
+      - deciding.md
+      - validation.md
+      - plots.md
+      - fairness.md
+      - segments.md
+      - multicalibration.md
+      - multi-distribution.md
+      - serving.md
+      - deployment.md
+  - Benchmarks:
+      - benchmarks.md
+      - benchmarks-wrapper.md
+      - benchmarks-decisions.md
+      - benchmarks-fairness.md
+      - benchmarks-maps.md
+      - benchmarks-coverage.md
+      - benchmarks-deployment.md
+      - benchmarks-speed.md
+  - Reference:
+      - api.md
+      - api-more.md
+      - api-specialised.md
+      - inputs.md
+      - limits.md
+      - methods.md
+      - methods-audits.md
+      - methods-minmax.md
+      - changelog.md
+      - architecture.md
 plugins:
   - search
   - mkdocstrings:
