@@ -32,8 +32,10 @@ def run(task: Task, seed: int) -> dict:
         "rows": len(y),
         "floor": audit.noise_floor,
         "temperature": audit.error,
-        "start": utility_calibration_error(y, start, labels=labels),
-        "patching": utility_calibration_error(y, patched, labels=labels),
+        "start": utility_calibration_error(y, start, utility="combined", labels=labels),
+        "patching": utility_calibration_error(
+            y, patched, utility="combined", labels=labels
+        ),
         "accuracy": 100 * (right[0] - right[1]),
     }
 
@@ -46,7 +48,9 @@ def right_model(n_trials: int, n_rows: int = 2000) -> float:
         y = generator.random(proba.shape) < proba
         fitted = TemperatureScaling(fit_intercept=True).fit(proba[0], y[0])
         both = fitted.transform(proba[1]), proba[1]
-        errors.append([utility_calibration_error(y[1], each) for each in both])
+        errors.append(
+            [utility_calibration_error(y[1], each, utility="combined") for each in both]
+        )
     return np.divide(*np.mean(errors, axis=0))
 
 

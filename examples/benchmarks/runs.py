@@ -43,7 +43,9 @@ def measure(proba: np.ndarray, y: np.ndarray) -> dict[str, float]:
         "log_loss": -np.log(truth.clip(np.finfo(float).eps)).mean(),
         "brier": (1 - 2 * truth + np.square(proba).sum(axis=1)).mean(),
         "accuracy": (proba.argmax(axis=1) == y).mean(),
-        "uc": utility_calibration_error(y, proba, labels=np.arange(proba.shape[1])),
+        "uc": utility_calibration_error(
+            y, proba, utility="combined", labels=np.arange(proba.shape[1])
+        ),
     }
 
 

@@ -13,6 +13,8 @@ from ..utilities._base import Family
 from ..utilities._search import worst_members
 
 TOLERANCE = 0.01
+# Losses this close, relatively, and within a standard error too, are a tie.
+TIE = 2e-3
 
 
 class Paired(NamedTuple):
@@ -49,8 +51,7 @@ def choose(
     Blunter predictions have less error, and a clearly worse loss gives them away. Lower
     realised ``costs`` clear a candidate of that, since they are a proper loss too.
     """
-    leader = int(losses.means.argmin())
-    least = losses.means[leader]
+    leader, least = _first_of_best(errors, losses, tolerance), losses.means.min()
     near = losses.means <= least + tolerance * abs(least)
     is_sharp = losses.clear_sign(leader, SIGNIFICANCE) <= 0
     if costs is not None:
@@ -58,6 +59,19 @@ def choose(
     level = SIGNIFICANCE / max(near.sum() - 1, 1)
     better = np.flatnonzero(near & is_sharp & (errors.clear_sign(leader, level) < 0))
     return int(better[errors.means[better].argmin()]) if len(better) else leader
+
+
+def _first_of_best(errors: Paired, losses: Paired, tolerance: float) -> int:
+    """Return the least loss, or an earlier candidate that ties and has no more error.
+
+    A flexible map that mimics a simple one would otherwise win by the toss of a coin.
+    """
+    best = int(losses.means.argmin())
+    margin = np.minimum(
+        losses.standard_errors(best), min(TIE, tolerance) * abs(losses.means[best])
+    )
+    ties = losses.means <= losses.means[best] + np.nan_to_num(margin)
+    return int((ties & (errors.means <= errors.means[best])).argmax())
 
 
 def error_terms(families: list[Family], sample: Sample) -> Array:

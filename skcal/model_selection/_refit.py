@@ -23,6 +23,9 @@ def best_calibrated(
     candidates together, and whose loss is not clearly worse. One split shows no noise,
     so the loss alone then decides. The rule raises an error if any score is NaN.
 
+    List simple candidates first: a loss within 0.2% and one standard error of the best
+    is a tie, which goes to an earlier candidate that has no more error.
+
     Parameters
     ----------
     metric : str

@@ -25,6 +25,11 @@ def test_the_rule_equals_scipys_paired_tests():
         errors = rng.normal(size=(5, 4)) + rng.normal(0, 2, 4) + 20
         losses = 1 + 0.003 * (rng.normal(size=(5, 4)) + rng.normal(size=4))
         loss, expected = losses.mean(axis=0), losses.mean(axis=0).argmin()
+        margin = np.minimum(
+            stats.sem(losses - losses[:, [expected]]), 2e-3 * loss.min()
+        )
+        error = errors.mean(axis=0)
+        expected = np.argmax((loss <= loss.min() + margin) & (error <= error[expected]))
         near = [k for k in range(4) if k != expected and loss[k] <= 1.01 * loss.min()]
         clear = [
             k
@@ -40,6 +45,15 @@ def test_the_rule_equals_scipys_paired_tests():
         assert best_calibrated("uc", loss="loss")(results(errors, losses)) == expected
         moves += bool(clear)
     assert 20 < moves < 130
+
+
+def test_a_tie_in_loss_goes_to_an_earlier_candidate_with_no_more_error():
+    def pick(error, loss):
+        noise = np.outer([1, -1, 1, -1, 0], [1, 0])
+        table = results(np.array([error, 1]) + noise, np.array([loss, 1]) + noise / 50)
+        return best_calibrated("uc", loss="loss")(table)
+
+    assert (pick(0.9, 1.001), pick(1.1, 1.001), pick(0.9, 1.003)) == (0, 1, 1)
 
 
 def test_one_split_leaves_the_choice_to_the_loss():
