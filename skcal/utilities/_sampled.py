@@ -27,8 +27,8 @@ class Sampled(Utility):
         if count * math.prod(shape) > MAX_PAYOFFS:
             raise ValueError(
                 f"{count:,} utilities of {math.prod(shape):,} payoffs each are more "
-                "than "
-                f"the {MAX_PAYOFFS:,} payoffs that may be drawn. Lower n_utilities."
+                f"than the {MAX_PAYOFFS:,} payoffs that may be drawn. Lower "
+                "n_utilities."
             )
         generator = np.random.default_rng(check_seed(self.random_state))
         return generator.uniform(low, 1, (count, *shape))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, PredefinedSplit
 
 from skcal import (
     BaseCalibrator,
@@ -16,7 +16,9 @@ from skcal._estimator import check_predictions
 from skcal._models import share_rows
 from skcal._softmax import _temperature_search, likeliest_mixture, score_keys
 from skcal.calibrators._stacking import condensed
-from tests.simulate import log_loss, predictions
+from skcal.calibrators._stacking._blend import contenders
+from skcal.calibrators._stacking._candidates import default_candidates
+from tests.simulate import draw, log_loss, predictions
 
 
 def make_folds(sample, cv):
@@ -226,3 +228,34 @@ def test_weights_equal_repeated_rows_where_trials_are_rough_and_race():
     np.testing.assert_allclose(
         weighted.predict_proba(proba), repeated.predict_proba(proba), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("by_group", [False, True])
+def test_an_untypical_first_fold_drops_no_candidate(by_group):
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(2400, 4)) - [0, 0, 0, 20]
+    y = draw(softmax(logits / 2 + [1, 0, -2.5, -9], axis=1), rng)
+    # The first fold is a small site with the rarest class, where the model is right.
+    logits[:2, 3] = 20
+    proba = softmax(logits, axis=1)
+    y[:60], fold = draw(proba[:60], rng), np.append([0] * 60, 1 + np.arange(2340) % 2)
+    cv, groups = (None, fold) if by_group else (PredefinedSplit(fold), None)
+    stack = StackedCalibration(cv=cv).fit(proba, y, groups=groups)
+    plain = DirichletCalibration().fit(proba, y)
+    assert log_loss(y, stack.transform(proba)) < 1.05 * log_loss(
+        y, plain.transform(proba)
+    )
+
+
+def test_a_candidate_that_is_being_phased_in_does_not_oust_the_next_best():
+    likelihood, unchanged = np.array([[0.1, 0.2, 0.5, 0.9]]), np.arange(4) == 0
+    left = contenders(likelihood, np.array([500]), unchanged, np.array([1, 1, 1, 0.1]))
+    assert left.tolist() == [0, 2, 3]
+
+
+@pytest.mark.parametrize(("rows_per_class", "rank"), [(20, 32), (60, 60), (200, None)])
+def test_a_wide_matrix_gains_rank_with_the_rows(rows_per_class, rank):
+    y, count = np.arange(210), np.full(210, rows_per_class)
+    proba = softmax(5 * np.eye(210), axis=1)
+    sample = check_predictions(y, proba, None, count, weight_type="counts")
+    assert default_candidates(sample)[2].calibrator.max_rank == rank

@@ -138,10 +138,9 @@ class Multicalibration(BaseCalibrator):
         if sample.whole_features is None:
             raise ValueError(
                 "Multicalibration got no features, so it has no segments to correct. "
-                "Pass "
-                "features= to fit, or use it in RecalibratedClassifier, which passes "
-                "its X. In a pipeline or a search, features needs the step's prefix or "
-                "metadata routing."
+                "Pass features= to fit, or use it in RecalibratedClassifier, which "
+                "passes its X. In a pipeline or a search, features needs the step's "
+                "prefix or metadata routing."
             )
         import_lightgbm()
         layout = read_layout(sample.features, self.columns)

@@ -31,10 +31,17 @@ def phased_weights(
     return blend
 
 
-def contenders(likelihood: Array, weight: Array, unchanged: Array) -> Array:
-    """Return the columns that have a part in the best blend on some of the rows."""
-    blend = likeliest_mixture(likelihood, weight, np.full(len(unchanged), 0.1))
-    return np.flatnonzero(unchanged | (blend >= LEAST_SHARE * blend.max()))
+def contenders(
+    likelihood: Array, weight: Array, unchanged: Array, admission: Array
+) -> Array:
+    """Return the columns that have a part in the best blends on some of the rows."""
+    kept = unchanged.copy()
+    # A candidate that is being phased in cannot stand in for those that it beats.
+    for level in np.unique(admission):
+        at = admission >= level
+        blend = likeliest_mixture(likelihood[:, at], weight, np.full(at.sum(), 0.1))
+        kept[at] |= blend >= LEAST_SHARE * blend.max()
+    return np.flatnonzero(kept)
 
 
 def blend_weights(

@@ -15,9 +15,9 @@ from .._vector import VectorScaling
 PASSTHROUGH = "passthrough"
 # Up to this many classes, free biases and a curve per class cost little time.
 FEW_CLASSES = 9
-# Above MANY_CLASSES a matrix has a low rank, and above this there is none.
+# Above MANY_CLASSES a matrix may have a low rank, and above this there is none.
 MAX_MATRIX_CLASSES = 2000
-LARGE_MATRIX_RANK = 32
+LEAST_MATRIX_RANK = 32
 # The rows per class that each kind of map needs before it gains anything.
 ROWS_FOR_MATRIX = 3
 ROWS_FOR_LARGE_MATRIX = 10
@@ -73,7 +73,11 @@ def _wide_candidates(sample: Sample) -> list[Candidate]:
     """Return the candidates for very many classes, or very few rows of each."""
     n_classes, n_rows = sample.n_classes, round(sample.size)
     full = _phased_in(sample, ROWS_FOR_LARGE_MATRIX * n_classes)
-    linear = _linear(full * (n_classes <= MAX_MATRIX_CLASSES), LARGE_MATRIX_RANK)
+    # With more rows, the penalty leaves something of more directions. With half of
+    # them, a full matrix is no slower.
+    rank = max(LEAST_MATRIX_RANK, n_rows // n_classes)
+    max_rank = rank if 2 * rank < n_classes else None
+    linear = _linear(full * (n_classes <= MAX_MATRIX_CLASSES), max_rank)
     candidates = admitted([PASSTHROUGH, TemperatureScaling(), linear])
     if not affords_spline(sample):
         return candidates

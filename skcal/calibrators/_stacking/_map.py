@@ -121,19 +121,22 @@ class StackedCalibration(BaseCalibrator):
         folds = self._folds(sample)
         held_out = partial(self._held_out, sample=sample, pooled=pooled)
         # The first fold of many rows shows which defaults are not worth the others.
-        races = self.calibrators is None and sample.size > MANY_ROWS
+        # A fold of the user's, or of whole groups, may be small or unlike the rest.
+        is_typical = self.cv is None and not sample.is_clustered
+        races = self.calibrators is None and is_typical and sample.size > MANY_ROWS
         n_first = 1 if races else len(folds)
         likelihood, weight = held_out(candidates, folds[:n_first])
+        admission = np.array([each.admission for each in candidates])
         if folds[n_first:]:
-            left = contenders(likelihood, weight, _unchanged(candidates))
-            candidates = [candidates[k] for k in left]
+            left = contenders(likelihood, weight, _unchanged(candidates), admission)
+            candidates, admission = [candidates[k] for k in left], admission[left]
             later, later_weight = held_out(candidates, folds[n_first:])
             likelihood = np.vstack([likelihood[:, left], later])
             weight = np.append(weight, later_weight)
-        maps, admission = zip(*candidates, strict=True)
+        maps = [each.calibrator for each in candidates]
         trusted = np.array([trust(each) for each in maps])
         weights = phased_weights(
-            likelihood, weight, _unchanged(candidates), trusted, np.array(admission)
+            likelihood, weight, _unchanged(candidates), trusted, admission
         )
 
         kept, whole = np.flatnonzero(weights), pooled(sample)

@@ -292,7 +292,11 @@ class _Table:
             self.population.max() + 1,
             self.cell.max() + 1,
         )
-        self.observed = self.population_costs(mass)
+        self.observed = acted, _ = self.population_costs(mass)
+        worst = self.population == acted.argmax()
+        squares = (costs[self.y, self.action] - acted.max()) ** 2 * mass * kinds[:, 4]
+        # The standard error of the worst group's cost, were its rows independent.
+        self.worst_error = np.sqrt(squares[worst].sum()) / mass[worst].sum()
 
     def population_costs(self, mass: Array) -> tuple[Array, Any]:
         """Return each population's cost under the model, and per cell and action."""
@@ -330,7 +334,9 @@ def _optimism(
     (factors,) = drawn.bootstrap(np.random.default_rng(seed), 1)
     acted, by_rule = table.population_costs(np.bincount(kind, drawn.weight * factors))
     true_acted, true_by_rule = table.observed
-    slack = RESAMPLE_TOLERANCE * np.median(abs(acted - true_acted))
+    # Small groups may be far noisier than the one that decides the verdict.
+    error = min(np.median(abs(acted - true_acted)), table.worst_error)
+    slack = RESAMPLE_TOLERANCE * error
     costs = by_rule.reshape(len(acted), table.n_cells, -1).transpose(0, 2, 1)
     if slack > ROUNDING and (mix := nearly_best_mix(costs.copy(), slack)) is not None:
         rule = mix.T.ravel()

@@ -85,3 +85,16 @@ def test_an_action_that_is_ruled_out_changes_nothing(prohibitive, n_copies):
     assert wider.holds == plain.holds
     assert wider.best_worst_cost == pytest.approx(2 / 3)
     assert wider.noise == pytest.approx(plain.noise, abs=1e-4)
+
+
+def test_small_noisy_groups_do_not_hide_what_a_large_one_shows():
+    check = decision_guarantee(
+        [1, 0] * 6,
+        [0.55] * 2 + [0.1] * 10,
+        sensitive_features=np.arange(12) // 2,
+        costs=[[0, 1], [1, 0]],
+        sample_weight=[498_700, 501_300] + [4, 36] * 5,
+        weight_type="counts",
+        n_resamples=79,
+    )
+    assert not check.holds
