@@ -300,8 +300,7 @@ class LabelShiftCorrection(MetaEstimatorMixin, PredictsByGroup):
             problem = (
                 "cannot identify the shares of the classes "
                 f"{listed(self.classes_[found.unidentified])}: they are too few, or "
-                "the "
-                "model hardly tells those classes apart"
+                "the model hardly tells those classes apart"
             )
         elif found.step and found.is_contradicted:
             problem = "fit no mixture of the classes as they were, so more has changed"

@@ -46,14 +46,13 @@ class Table:
         if not n_named and is_number and -self.width <= int(key) < self.width:
             return int(key) % self.width
         found = (
-            f"Its columns are {listed(self.names, 10)}"
+            f"Its columns are {listed(self.names, 10)}: use a name that it holds once"
             if self.names
-            else "Its columns have no names"
+            else "Its columns have no names: use a DataFrame"
         )
         raise ValueError(
             f"{option} holds {key!r}, which does not name one column of "
-            f"{self.argument}. {found}: use a name that it holds once, or a position "
-            f"below {self.width}."
+            f"{self.argument}. {found}, or a position below {self.width}."
         )
 
     def positions(self, keys: Any, option: str) -> list[int]:

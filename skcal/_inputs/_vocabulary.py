@@ -207,5 +207,6 @@ def _clashes(form: Any, known: set[Any]) -> bool:
 
 
 def _two_spellings(argument: str, pair: Array, also: str = "") -> ValueError:
-    problem = f"In {argument}, {listed(pair)} differ only in spelling."
+    where = argument[0].lower() + argument[1:]
+    problem = f"In {where}, {listed(pair)} differ only in spelling."
     return ValueError(f"{problem} {MAKE_EQUAL} {also}".strip())

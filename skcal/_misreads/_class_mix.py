@@ -84,7 +84,8 @@ def rebalanced(splits: list[Split], codes: Array) -> list[Split]:
         raise ValueError(
             "The folds hold out very different mixes of classes, as when rows are "
             "sorted by label. Their models are unlike the final one, and would mislead "
-            f"the map. {CV_MEND} If cv is one, a class has too few distinct rows."
+            f"the map. {CV_MEND} If cv is such already, some class has too few "
+            "distinct rows."
         )
     generator, balanced = np.random.default_rng(SEED), []
     for (train, test), scale, counts in zip(splits, scales, trained, strict=True):

@@ -122,7 +122,10 @@ def _split_multilabel(rows: Rows, cv: Any, params: dict[str, Any]) -> list[Split
             else fold_of_runs(rows, pd.factorize(rarest)[0], n_folds)
         )
     if not (splits := [(a, b) for a, b in pairs if len(a) and len(b)]):
-        raise ValueError("No split of cv has both training and held-out rows.")
+        raise ValueError(
+            "No split of cv has both training and held-out rows. Pass more rows, or "
+            "another cv."
+        )
     return splits
 
 

@@ -41,7 +41,10 @@ def share_rows(
         (rows.weight * a, rows.weight * b) for a, b in shares if a.any() and b.any()
     ]
     if not folds and n_folds is None:
-        raise ValueError("No split of cv has both training and held-out rows.")
+        raise ValueError(
+            "No split of cv has both training and held-out rows. Pass more rows, or "
+            "another cv."
+        )
     return folds
 
 

@@ -100,7 +100,7 @@ def is_tally(rows: Rows) -> bool:
         return False
     if needs_weight_type(rows):
         raise ValueError(
-            f"These {len(rows)} rows have large whole weights and no two labels, so "
+            f"These {len(rows)} rows have large whole weights and the same label, so "
             "they may be a table of counts or single observations. Pass "
             "weight_type='counts', or 'sampling' for survey weights and amounts."
         )

@@ -278,7 +278,8 @@ class DecisionClassifier(RecalibratedClassifier, auto_wrap_output_keys=None):
 
         # The default map learns too little of any one label to flatter a mere table.
         refits = self.max_error is not None or self.calibrator is not None
-        refit = self._map_for(rows) if refits else None
+        is_frozen = unwrap(self.calibrator_).is_frozen
+        refit = self._map_for(rows) if refits and not is_frozen else None
         sample, order = cross_fitted(
             held_out, self.calibrator_, self.weight_type, priority, refit
         )

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._arrays import Array, Tensor, namespace, row_blocks
-from .._inputs import column_names
+from .._inputs import column_names, listed
 from ..utilities._decision import RowCosts, as_decision
 from ..utilities._tables import cheapest_action
 from ..utilities._units import read_units
@@ -35,6 +36,7 @@ class Rule(NamedTuple):
         if costs is None:
             return cls(None, {}), classes
         decision = as_decision(costs)
+        _refuse_numbered_classes(decision.costs, classes)
         table, rates, actions = decision._tables(classes)
         is_named = any(map(column_names, [decision.costs, *decision._rates().values()]))
         is_square = table.shape[1] == len(classes)
@@ -97,3 +99,21 @@ class Rule(NamedTuple):
                 payoffs = payoffs - units[:, k : k + 1] * xp.constant(rate[:, action])
             best = payoffs if best is None else xp.maximum(best, payoffs)
         return best
+
+
+def _refuse_numbered_classes(costs: Any, classes: Array) -> None:
+    """Name the likely cause when the costs know the labels and ``y`` has numbers.
+
+    Sorted order is no safe guess: 1 often stands for "bad", which sorts before "good".
+    """
+    if not isinstance(costs, pd.DataFrame) or classes.dtype.kind not in "iu":
+        return
+    if np.array_equal(classes, range(len(costs))) and all(
+        isinstance(each, str) and not each.strip().isdigit() for each in costs.index
+    ):
+        raise ValueError(
+            f"The index of costs is {listed(costs.index)}, but y holds the numbers "
+            f"{listed(classes)}. Make the classes its index, or transpose it if those "
+            "are actions. cross_val_predict numbers the labels when asked for "
+            "probabilities: give it a RecalibratedClassifier, which has the same ones."
+        )

@@ -105,7 +105,16 @@ def _built(
             f"The column {name!r}, whose name another input or output has,",
             "Rename it, and fit again.",
         )
-    model = ndx.build(dict(arguments), outputs)
+    try:
+        model = ndx.build(dict(arguments), outputs)
+    except Exception as error:
+        # The nodes are named only now, and spox keeps the type of this error private.
+        if taken := [each for each in names if f"name {each} was" in str(error)]:
+            raise refusal(
+                f"The column {taken[0]!r}, whose name a node of the graph has,",
+                "Rename it, and fit again.",
+            ) from error
+        raise
     for output in model.graph.output:
         output.type.tensor_type.shape.dim[0].dim_param = "N"
     model.producer_name = "skcal"

@@ -67,6 +67,8 @@ class Column:
         """
         known = [each for each in categories if not pd.isna(each)]
         if not self.is_text:
+            if self.source is not None and any(isinstance(v, str) for v in known):
+                raise self.source.lacks_text(self.position)
             levels = np.array(known, dtype=float)
             self.note(levels)
             found = GRAPH.positions(

@@ -164,10 +164,7 @@ class Input:
             return self._number_codes(position, categories)
         categories = list(map(as_text, categories))
         if not self.is_text[position]:
-            raise ValueError(
-                f"Column {self.label(position)!r} of the example rows holds numbers, "
-                "and held text in fit. Pass it in the same form."
-            )
+            raise self.lacks_text(position)
         if MISSING in categories:
             raise blank_refusal(self.label(position))
         written = _fed(self.table[position].drop_duplicates(), True).tolist()
@@ -179,6 +176,14 @@ class Input:
         is_akin = ndx.asarray(op.regex_full_match(text.unwrap_spox(), pattern=pattern))
         self.valid.append(~is_akin | (codes != UNSEEN))
         return ndx.where(codes < UNSEEN, np.nan, ndx.astype(codes, ndx.float64))
+
+    def lacks_text(self, position: int) -> ValueError:
+        """Build the error for an example column that should hold text."""
+        found = "only NaN" if self.table[position].isna().all() else "numbers"
+        return ValueError(
+            f"Column {self.label(position)!r} of the example rows holds {found}, and "
+            "held text in fit. Pass rows that have its text."
+        )
 
     def _number_codes(self, position: int, categories: list[Any]) -> Tensor:
         if self.dtype.kind in "iu":
@@ -253,6 +258,9 @@ def _number_type(column: pd.Series) -> Any:
 def _fed(column: pd.Series, is_text: bool) -> Array:
     if not is_text:
         return column.astype(object).to_numpy(np.float64, na_value=np.nan)
+    if column.dtype == object:
+        # A column that the model ignores may hold lists, which have no hash.
+        column = column.where(column.map(pd.api.types.is_hashable), column.map(repr))
     codes, values = pd.factorize(column)
     return np.array([*map(as_text, values), MISSING], dtype=object)[codes]
 

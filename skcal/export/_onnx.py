@@ -71,7 +71,8 @@ def to_onnx(
         from ._building import checked_graph
     except ImportError as error:
         raise ImportError(
-            f"to_onnx needs {error.name}. Install it with: pip install 'skcal[onnx]'"
+            f"to_onnx needs {error.name}, which comes with the extra skcal[onnx]. Run "
+            '`pip install ".[onnx]"` in a clone of skcal.'
         ) from error
 
     steps = unwrap(fitted).readers

@@ -15,7 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from .._arrays import Tensor
-from .._inputs import column_names
+from .._inputs import column_names, listed
 from .._models import unwrap
 from ._converters import converted_step
 from ._frame import Column, Frame
@@ -25,12 +25,29 @@ from ._inputs import as_text
 
 def transformed(step: Any, frame: Frame, record: Record) -> Frame:
     """Return what one step makes of some columns."""
-    example = step.transform(frame.example)
+    try:
+        example = step.transform(frame.example)
+    except (TypeError, ValueError) as error:
+        raise _unfit_example(step, frame, error) from error
     trace = STEPS.get(type(step))
     columns = trace and trace(step, frame, record)
     if columns is None:
         columns = Frame.of(converted_step(step, frame, record)).columns
     return Frame(columns, example)
+
+
+def _unfit_example(step: Any, frame: Frame, error: Exception) -> ValueError:
+    blank = [
+        each.source.label(each.position)
+        for each in frame.columns
+        if each.source is not None and each.source.table[each.position].isna().all()
+    ]
+    hint = f" The columns {listed(blank)} have no value in any row." if blank else ""
+    return ValueError(
+        f"{type(step).__name__} fails on the first example row.{hint} Pass rows that "
+        "the model can predict, with text in each column that held text in fit. It "
+        f"failed with: {error}"
+    )
 
 
 def _pipeline(step: Any, frame: Frame, record: Record) -> list[Column]:

@@ -35,8 +35,7 @@ from ..utilities._families import families_of
 from ._evidence import TOLERANCE, Paired, choose, error_terms
 
 UNCALIBRATED = "uncalibrated"
-# A held-out gain has paid for the map's own noise, so a calibrated model seldom shows
-# one.
+# A held-out gain has paid for the map's noise, so a calibrated model seldom shows one.
 GAIN_LEVEL = 0.1
 SCREEN_WIDTH = 88
 HEADINGS = {
@@ -154,12 +153,10 @@ class CalibratorComparison(Page):
         if self.recommended != UNCALIBRATED:
             lines = [
                 f"Use {self.recommended}: no other map has both a clearly lower "
-                "utility "
-                "calibration error and as good a log loss. On held-out folds it takes "
-                "the "
-                f"log loss from {before['log_loss']} to {after['log_loss']} "
-                f"and the error from {before['uc']} to {after['uc']}, where "
-                f"noise alone gives {after['uc_noise_floor']}."
+                "utility calibration error and as good a log loss. On held-out folds "
+                f"it takes the log loss from {before['log_loss']} to "
+                f"{after['log_loss']} and the error from {before['uc']} to "
+                f"{after['uc']}, where noise alone gives {after['uc_noise_floor']}."
             ]
         elif self.audits[UNCALIBRATED].p_value <= SIGNIFICANCE:
             lines = [

@@ -121,8 +121,7 @@ def _fresh_clusters(sample: Sample, memory: Memory) -> tuple[Array, Memory]:
         warn(
             f"{(~is_new[codes]).sum():,} of these {len(codes):,} rows belong to groups "
             "of earlier batches, so they add no evidence. Pass each group's rows in "
-            "one "
-            "batch, and give a new group a new name."
+            "one batch, and give a new group a new name."
         )
     known = np.append(memory.clusters, keys[is_new])[-MAX_REMEMBERED:]
     return is_new[codes], memory._replace(clusters=known)

@@ -113,8 +113,7 @@ class DecisionCurveDisplay(Display):
         # No policy gains more than the rate of events, so that sets the scale.
         rate = (table["treat_all"] * (1 - table.index) + table.index).iloc[0]
         top = 1.08 * max(rate, table["upper"].iloc[0])
-        # Past the last threshold at which acting gains or loses much, nothing is to
-        # see.
+        # Stop at the last threshold at which acting gains or loses much.
         telling = table.index[
             (table["model"].abs() > 0.03 * rate) | (table["treat_all"] > 0)
         ]

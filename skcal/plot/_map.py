@@ -17,7 +17,8 @@ from .._inputs import (
     encode_labels,
     positive_column,
 )
-from .._models import reads_scores, scores_of, unwrap
+from .._models import reads_scores, scores_of, unwrap, uses_features
+from ..calibrators import GroupwiseCalibration
 from ..classifier import RecalibratedClassifier
 from ..metrics._validation import RARE
 from ._base import Display
@@ -122,6 +123,8 @@ class CalibrationMapDisplay(Display):
         if X is None:
             fitted, head = fitted.calibrator_ if is_wrapper else fitted, []
             X = _grid(fitted, label)
+            if features is None and sensitive_features is None:
+                _refuse_map_of_rows(fitted)
         for step in head:
             X = step.transform(X)
         rows = check_new_rows(X, sensitive_features, features)
@@ -216,6 +219,14 @@ class CalibrationMapDisplay(Display):
         ax.set_ylabel("Calibrated")
         add_to_legend(ax, self.line_, self.name)
         return self
+
+
+def _refuse_map_of_rows(fitted: Any) -> None:
+    if uses_features(fitted) or isinstance(unwrap(fitted).model, GroupwiseCalibration):
+        raise ValueError(
+            f"This {type(fitted).__name__} depends on features or groups, so it has no "
+            "one curve. Pass rows to show as X."
+        )
 
 
 def _column(classes: Array, label: Any) -> int | None:

@@ -57,9 +57,10 @@ def findings(report: Any) -> Iterator[str]:
     yield f"{verdict}. {report.audit._finding()}."
     for check, rows in failed[failed["check"] != OVERALL].groupby("check", sort=False):
         more = f"; and {len(rows) - N_NAMED} more" * (len(rows) > N_NAMED)
+        finding = "The first of them: " * (len(rows) > 1) + rows["finding"].iloc[0]
         yield (
             f"Of the {check}, {len(rows)} clearly fail{'s' * (len(rows) == 1)}: "
-            f"{'; '.join(rows['subject'][:N_NAMED])}{more}. {rows['finding'].iloc[0]}"
+            f"{'; '.join(rows['subject'][:N_NAMED])}{more}. {finding}"
         )
     yield (
         f"{report.bounds} Noise alone gives {readable(report.audit.noise_floor)}. "

@@ -63,8 +63,7 @@ def report_tests(report: Any) -> Iterator[Test]:
         for name, row in report.groups.dropna().iterrows():
             finding = (
                 f"{_rates(row)} The error in the {row.quantity} is "
-                f"{readable(row.error)}, "
-                f"where noise gives {readable(row.noise_floor)}."
+                f"{readable(row.error)}, where noise gives {readable(row.noise_floor)}."
             )
             yield Test(GROUPS, name, finding, row.p_value)
     if report.segments is not None:

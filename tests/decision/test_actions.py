@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -143,3 +144,18 @@ def test_saved_scores_keep_their_columns():
     assert not hasattr(model.fit(PROBA, Y), "feature_names_in_")
     with pytest.raises(ValueError, match="every column of X is a score"):
         model.set_params(sensitive_column="site").fit(scores.assign(site=1), Y)
+
+
+def test_a_frozen_map_is_served_as_it_is():
+    fitted = VectorScaling().fit(PROBA[:200], Y[:200])
+    triage = DecisionClassifier(None, FrozenEstimator(fitted), max_error=0.5)
+    triage.fit(PROBA[200:], Y[200:])
+    assert_allclose(triage.predict_proba(PROBA), fitted.predict_proba(PROBA))
+    assert not triage.needs_review(PROBA).all()
+
+
+def test_numbered_labels_are_not_matched_to_named_costs():
+    model = decide(costs=pd.DataFrame(COSTS, list("xyz"), ["wait", "act"]), cv=2)
+    assert set(cross_val_predict(model, X, WORDS, cv=2)) == {"wait", "act"}
+    with pytest.raises(ValueError, match=r"cross_val_predict.*RecalibratedClassifier"):
+        cross_val_predict(model, X, WORDS, cv=2, method="predict_proba")

@@ -1,5 +1,9 @@
 """Supported pipelines are right on fresh rows, and anything else is checked."""
 
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -23,11 +27,13 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 import skcal
-from examples.benchmarks import exports
 from skcal.export import to_onnx
 from skcal.utilities import Decision
 from tests.served import outputs, run
 
+# By its path, since netcal installs a package named examples.
+BENCHMARK = Path(__file__).parents[2] / "examples" / "benchmarks" / "exports.py"
+exports = SimpleNamespace(**runpy.run_path(str(BENCHMARK)))
 X, Y = exports.table(500, 2, 0)
 NUMBERS = X[["size", "income", "visits"]].fillna(0).astype(float)
 
@@ -307,3 +313,27 @@ def test_a_spelling_that_the_graph_cannot_tidy_gives_nan():
     proba = run(to_onnx(model), X=scores[:4], sensitive_features=new)
     assert_allclose(proba[:2], model.predict_proba(scores[:2], new[:2]))
     assert np.isnan(proba[2:]).all()
+
+
+def test_an_unused_column_may_hold_lists():
+    rows = X[["shop"]].fillna("none").assign(size=NUMBERS["size"])
+    tagged = rows.assign(tags=[[1, 2], []] * 250)
+    model = wrapped(encoded(sk.OneHotEncoder()), LogisticRegression(), X=tagged)
+    proba = run(to_onnx(model, tagged[:5]), X=rows.assign(tags=""))
+    assert_allclose(proba, model.predict_proba(tagged), atol=1e-6)
+
+
+def test_a_column_named_like_a_node_is_refused_by_name():
+    rows = X[["shop"]].fillna("none").assign(size=NUMBERS["size"], Constant_0_output=1)
+    model = wrapped(encoded(sk.OneHotEncoder()), LogisticRegression(), X=rows)
+    with pytest.raises(ValueError, match=r"'Constant_0_output'.*Rename it"):
+        to_onnx(model, rows[:5])
+
+
+@pytest.mark.parametrize("steps", [[], [SimpleImputer(strategy="most_frequent")]])
+def test_an_example_without_its_text_is_refused_by_name(steps):
+    rows = X[["shop"]].fillna("none").assign(size=NUMBERS["size"])
+    encoder = encoded(make_pipeline(*steps, sk.OneHotEncoder()))
+    model = wrapped(encoder, LogisticRegression(), X=rows)
+    with pytest.raises(ValueError, match=r"'shop'.*held text in fit"):
+        to_onnx(model, rows[:2].assign(shop=np.nan))

@@ -9,7 +9,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from skcal import RecalibratedClassifier, TemperatureScaling, VectorScaling, plot
+from skcal import (
+    GroupwiseCalibration,
+    RecalibratedClassifier,
+    TemperatureScaling,
+    VectorScaling,
+    plot,
+)
 from skcal.metrics import net_benefit
 from skcal.plot import CalibrationMapDisplay, DecisionCurveDisplay, ReliabilityDisplay
 from skcal.utilities import Decision, TopClass
@@ -119,6 +125,15 @@ def test_a_binary_map_is_drawn_with_no_rows(input_type):
     expected = VectorScaling().fit(proba, y).predict_proba(display.before)[:, 1]
     np.testing.assert_allclose(display.line_.get_ydata(), expected, atol=1e-5)
     assert display.line_.get_linestyle() == "-"
+
+
+def test_a_map_without_one_curve_asks_for_rows():
+    sites = np.arange(600) % 2
+    model = GroupwiseCalibration(TemperatureScaling())
+    model.fit(PROBA, Y, sensitive_features=sites)
+    with pytest.raises(ValueError, match="Pass rows to show as X"):
+        CalibrationMapDisplay.from_estimator(model)
+    CalibrationMapDisplay.from_estimator(model, PROBA, sensitive_features=sites)
 
 
 def test_a_wrapper_shows_its_models_probabilities_before_and_after():

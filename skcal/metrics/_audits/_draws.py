@@ -93,8 +93,7 @@ class Multiplied:
         """Return the member's weighted residuals, and what to scale each set by."""
         sample = self.sample
         gap = member.realize(family.outcomes(sample, sample.y)) - member.predicted
-        # Events that were expected and did not occur would have been as noisy as the
-        # others.
+        # Expected events that did not occur would have been as noisy as the others.
         seen = sample.weight @ gap**2
         expected = sample.weight @ family.variances(member, sample)
         missing = max(expected / seen, 1.0) if seen else 1.0

@@ -160,8 +160,7 @@ def screen_segments(
     note = (
         f"The table is too wide for a full search, so its {n_columns:,} columns were "
         f"screened by their bearing on the predictions: {n_alone:,} were searched "
-        "alone, "
-        f"and {n_paired:,} in pairs. Pass columns= to choose them."
+        f"alone, and {n_paired:,} in pairs. Pass columns= to choose them."
     )
     return replace(segments, note=note)
 
