@@ -13,8 +13,7 @@ from ._blocks import BLOCK_ENTRIES, NARROW, Array, row_blocks, softmax_inplace, 
 EXACT_SUM = 1e-6
 # Above this size, iterative fits keep float32 input in float32.
 LARGE_ENTRIES = 2**18
-# Above this size, so do the scores that one map hands to the next while they are
-# fitted.
+# Above this size, so do the scores that one map hands to the next in a fit.
 HUGE_ENTRIES = 2**22
 # Scores closer than this are one value to float32, or after a round trip to logits.
 SCORE_RESOLUTION = 1e-6

@@ -32,9 +32,8 @@ def library_namespace(array: Tensor) -> Namespace:
     if "float64" not in library.__array_namespace_info__().dtypes(device=place):
         raise TypeError(
             "skcal predicts in float64, which this array's library or device, "
-            f"{place}, "
-            "lacks. Pass a NumPy array, or move the array to the CPU. In JAX, call "
-            "jax.config.update('jax_enable_x64', True)."
+            f"{place}, lacks. Pass a NumPy array, or move the array to the CPU. In "
+            "JAX, call jax.config.update('jax_enable_x64', True)."
         )
     return Namespace(library, place)
 

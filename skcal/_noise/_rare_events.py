@@ -33,7 +33,8 @@ def padded_interval(
 
     A variance measured on few events is smallest just when too few occurred. So each
     end starts from the estimate and variance after one more step, ``down`` or ``up``.
-    A ``positive`` sum is taken to be gamma (Fay and Feuer, 1997), and others normal.
+    A ``positive`` sum is taken to be gamma (Fay and Feuer, Statistics in Medicine,
+    1997), and others normal.
     """
     centre = np.array([estimate - down, estimate + up])
     variance = np.array([variance + down**2, variance + up**2])

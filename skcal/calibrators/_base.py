@@ -340,10 +340,15 @@ class BaseCalibrator(ProbabilityEstimator):
 def check_map(name: str, calibrator: Any) -> BaseCalibrator:
     """Require a calibration map where one map is nested in another."""
     if not isinstance(calibrator, BaseCalibrator):
+        remedy = (
+            "Join several with ChainedCalibration, and derive your own from "
+            "BaseCalibrator."
+        )
+        if isinstance(calibrator, ProbabilityEstimator):
+            remedy = f"Make {type(calibrator).__name__} outermost."
         raise TypeError(
             f"{name} takes calibration maps such as TemperatureScaling(); got "
-            f"{calibrator!r}. Join several with ChainedCalibration, and derive your "
-            "own from BaseCalibrator."
+            f"{calibrator!r}. {remedy}"
         )
     if takes(calibrator.predict_proba, "sensitive_features"):
         raise TypeError(

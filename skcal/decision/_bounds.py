@@ -1,8 +1,9 @@
 """Upper bounds on the mean cost of the rows below each cut-off, by population.
 
 The bound is a quantile of the Bayesian bootstrap's mean, after one more observation
-with the worst outcome (Gaffke, 2005). For errors of equal weight that is Clopper and
-Pearson's bound. The quantile is read from three moments.
+with the worst outcome (Gaffke, Mathematical Methods of Statistics, 2005). For errors
+of equal weight that is Clopper and Pearson's bound. The quantile is read from three
+moments.
 """
 
 from functools import partial

@@ -38,13 +38,14 @@ def population_table(
     names, codes = sample.membership.names, sample.membership.cells
     index = pd.Index(map(name_of, names.tolist()), name="group")
     rates = rate_table(event or _top_class(sample), codes, index, confidence)
-    needed = SIGNIFICANCE / (len(names) * n_tables)
     audits = by_population(sample, lambda part: _audit(part, utility, seed), n_jobs)
     audits, budget = audits.set_axis(index), MAX_FURTHER_WORK
-    n_draws = min(round(2 / needed), MAX_FURTHER_DRAWS)
     rows_of = sample.membership.members()
     audits.loc[_too_few_clusters(sample, rows_of), "p_value"] = np.nan
-    for at in np.argsort(audits["p_value"].to_numpy(), kind="stable"):
+    for rank, at in enumerate(np.argsort(audits["p_value"].to_numpy(), kind="stable")):
+        # Under Holm's correction, each that fails leaves the rest a higher level.
+        needed = SIGNIFICANCE / ((len(names) - rank) * n_tables)
+        n_draws = min(round(2 / needed), MAX_FURTHER_DRAWS)
         is_borderline = needed < audits["p_value"].iloc[at] <= 2 / (FIRST_DRAWS + 1)
         if is_borderline and n_draws > FIRST_DRAWS:
             if (budget := budget - n_draws * len(rows_of[at])) < 0:

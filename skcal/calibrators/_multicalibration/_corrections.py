@@ -24,8 +24,7 @@ PRIOR_ROWS = (30_000, 5000, 1000, 200, 40, 8, 1.5)
 WIDEST_RANGE = 6
 # Early stopping ends a little short, which a weight above 1 makes up for.
 LARGEST_WEIGHT = 1.25
-# The summed held-out gain, in nats, that choosing the rounds and weights gives by
-# chance.
+# The summed held-out gain, in nats, that tuning rounds and weights gives by chance.
 CHANCE_GAIN = 3.0
 
 

@@ -63,8 +63,7 @@ class SegmentAudit:
           and the mean of realised less predicted in it. They show an error whose two
           directions cancel in the means. For under five rows, they are NaN.
         - ``is_copy``: whether it fails, but mostly through rows of worse segments.
-        After
-          25 distinct ones, all count as copies.
+          After 25 distinct ones, all count as copies.
 
     See Also
     --------

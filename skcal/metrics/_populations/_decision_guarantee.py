@@ -18,6 +18,7 @@ from ..._inputs import (
 )
 from ..._noise import Observations, quantile_edges, warn_of_few_clusters, with_unseen
 from ...ambiguity._matrix_game import nearly_best_mix, solve_matrix_game
+from ...utilities import Decision
 from ...utilities._tables import cheapest_action, check_costs
 from .._audits import Mistakes
 from ._tabulation import split_populations
@@ -122,7 +123,7 @@ def decision_guarantee(
     sensitive_features : array-like or DataFrame
         The group of each row. Several columns give their intersections.
     costs : array-like or DataFrame of shape (n_classes, n_actions)
-        Rows are true classes.
+        Rows are true classes. It may be a ``Decision`` without ``per_unit``.
     n_bins : int, default=10
         The most bins for each pair of actions.
     n_resamples : int, default=199
@@ -172,6 +173,13 @@ def decision_guarantee(
         weight_type=weight_type,
         input_type=input_type,
     )
+    if isinstance(costs, Decision):
+        if costs.per_unit:
+            raise ValueError(
+                "decision_guarantee takes one cost table for all rows. Leave out "
+                "per_unit, or compare the groups' expected_cost."
+            )
+        costs = costs.costs
     matrix, _ = check_costs(costs, sample.classes)
     if n_resamples and groups is not None:
         warn_of_few_clusters(*split_populations(sample))

@@ -1,9 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from skcal import max_entropy_mixture
 from skcal.metrics import decision_guarantee
+from skcal.utilities import Decision
 
 # Two sites with 20% and 70% positives, for which the min-max prediction is 0.5.
 TWO_SITES = {
@@ -98,3 +101,11 @@ def test_small_noisy_groups_do_not_hide_what_a_large_one_shows():
         n_resamples=79,
     )
     assert not check.holds
+
+
+def test_a_decision_stands_for_its_table_unless_costs_vary_by_row():
+    rows, costs = ([0, 1, 0, 1], [0.4, 0.4, 0.6, 0.6]), [[0, 1], [3, 0]]
+    check = partial(decision_guarantee, *rows, sensitive_features=[0, 0, 1, 1])
+    assert check(costs=Decision(costs)).worst_cost == check(costs=costs).worst_cost
+    with pytest.raises(ValueError, match="Leave out per_unit"):
+        check(costs=Decision(costs, per_unit={0: costs}))
