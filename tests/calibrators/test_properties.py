@@ -93,5 +93,6 @@ def test_the_metric_equals_brute_force_on_awkward_scores(problem):
     y, proba = problem
     members = brute_force.top_k(proba) + brute_force.class_wise(proba)
     expected = max(brute_force.error(y, proba, payoffs) for payoffs in members)
-    error = utility_calibration_error(y, proba, labels=range(proba.shape[1]))
+    labels = range(proba.shape[1])
+    error = utility_calibration_error(y, proba, utility="combined", labels=labels)
     assert error == pytest.approx(expected, abs=1e-9)
