@@ -162,10 +162,15 @@ def check_model_scores(model: Any, scores: Array, method: str) -> None:
     except ValueError as error:
         if np.isposinf(scores).any() or not (scores.min() < 0 or scores.max() > 1):
             raise
+        remedy = (
+            "set response_method='decision_function'"
+            if hasattr(model, "decision_function")
+            else "fit a map with input_type='logits' to its held-out margins"
+        )
         raise ValueError(
             f"{error} RecalibratedClassifier sets input_type by itself: for a model "
             "whose predict_proba gives margins, as a booster with its own objective "
-            "does, set response_method='decision_function', or fit a map to them."
+            f"does, {remedy}."
         ) from None
 
 

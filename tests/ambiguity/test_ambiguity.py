@@ -214,14 +214,16 @@ def test_a_fit_that_adds_moves_as_needed_equals_one_with_all(shrinkage):
     site = np.arange(4000) % 40
     y = np.where(np.arange(4000) < 50 * site, 0, y)
     distances = abs(np.arange(40)[:, None] - np.arange(40))
+    # With shrinkage, the measured loss is settled only to about the root of the gap.
+    settings = {"shrinkage": shrinkage, "tol": 1e-7}
     few, every = (
         MultiDistributionCalibrator(
-            VectorScaling(), ambiguity=ball(12, distances), shrinkage=shrinkage
+            VectorScaling(), ambiguity=ball(12, distances), **settings
         ).fit(proba, y, sensitive_features=site)
         for ball in (WassersteinBall, EveryMove)
     )
     assert few.certified_
-    assert few.worst_case_loss_ == pytest.approx(every.worst_case_loss_, abs=1e-3)
+    assert few.worst_case_loss_ == pytest.approx(every.worst_case_loss_, abs=3e-4)
 
 
 @pytest.mark.parametrize("shape", [(2, 2, 1), (5, 3, 40), (20, 10, 30)])

@@ -4,7 +4,6 @@ import lightgbm
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.ensemble import BaggingClassifier, StackingClassifier
 from sklearn.feature_selection import RFE
@@ -190,10 +189,18 @@ def test_margins_from_predict_proba_name_a_mend_that_works():
         XGBClassifier(objective="binary:logitraw", **settings),
         lightgbm.LGBMClassifier(objective=objective, verbose=-1, **settings),
     ):
-        with pytest.raises(ValueError, match="response_method='decision_function'"):
+        # XGBoost has no decision_function, and LightGBM has one from 4.7 on.
+        has_method = hasattr(booster, "decision_function")
+        remedy = "'decision_function'" if has_method else "input_type='logits' to its"
+        with pytest.raises(ValueError, match=remedy):
             wrap(booster, cv=2).fit(X, Y == 0)
-    model = wrap(clone(booster), cv=2, response_method="decision_function")
-    assert model.fit(X, Y == 0).score(NEW, NEW_Y == 0) > 0.85
+        if has_method:
+            model = wrap(booster, cv=2, response_method="decision_function")
+            assert model.fit(X, Y == 0).score(NEW, NEW_Y == 0) > 0.85
+        else:
+            margins = booster.fit(X, Y == 0).predict_proba(NEW)[:, 1]
+            model = VectorScaling(input_type="logits").fit(margins, NEW_Y == 0)
+            assert model.score(margins, NEW_Y == 0) > 0.85
 
 
 def test_a_native_booster_or_a_regressor_is_shown_the_way():
