@@ -198,7 +198,8 @@ def test_margins_from_predict_proba_name_a_mend_that_works():
             model = wrap(booster, cv=2, response_method="decision_function")
             assert model.fit(X, Y == 0).score(NEW, NEW_Y == 0) > 0.85
         else:
-            margins = booster.fit(X, Y == 0).predict_proba(NEW)[:, 1]
+            output = booster.fit(X, Y == 0).predict_proba(NEW)
+            margins = output.reshape(len(NEW), -1)[:, -1]
             model = VectorScaling(input_type="logits").fit(margins, NEW_Y == 0)
             assert model.score(margins, NEW_Y == 0) > 0.85
 
