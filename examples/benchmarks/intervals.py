@@ -1,7 +1,7 @@
 """How often IntervalCalibration's 90% intervals hold a known curve, and their width.
 
-The last five curves played no part in the design, and the others guided it. The tails
-are the tenth of the rows at each end of the scores.
+The last five curves played no part in the design at 500 rows, and the others guided it.
+The tails are the tenth of the rows at each end of the scores.
 """
 
 import argparse
@@ -83,6 +83,26 @@ CURVES = {
     "shoulder": (
         lambda r, n: r.laplace(-1, 1.2, n),
         lambda z: (special.expit(2 * z + 4) + special.expit(2 * z - 2)) / 2,
+    ),
+    "guessing": (
+        lambda r, n: r.normal(0.5, 2.2, n),
+        lambda z: 0.2 + 0.78 * special.expit(1.2 * z - 0.5),
+    ),
+    "hook": (
+        lambda r, n: r.normal(-2.5, 1.8, n),
+        lambda z: special.expit(z) + 0.06 * special.expit(-2 * z - 9),
+    ),
+    "square root": (
+        lambda r, n: r.laplace(0, 2.5, n),
+        lambda z: special.expit(2 * np.sign(z) * (np.sqrt(1 + abs(z)) - 1)),
+    ),
+    "ramp": (
+        lambda r, n: special.logit(r.beta(1.2, 1.8, n)),
+        lambda z: (1.5 * special.expit(z) - 0.2).clip(0.02, 0.95),
+    ),
+    "skewed": (
+        lambda r, n: 4 - r.gamma(3, 1.3, n),
+        lambda z: special.expit(1.6 * z) ** 0.45,
     ),
 }
 DESIGNS = ["clusters", "survey weights", "downsampled", "5 classes", "30 classes"]

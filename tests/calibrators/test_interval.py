@@ -64,7 +64,23 @@ def test_coverage(design):
         holds.append(np.mean((lower <= truth) & (truth <= upper)))
         widths.append(np.mean(upper - lower))
     assert np.mean(holds) >= 0.85
-    assert np.mean(widths) < {"clusters": 0.4, "weights": 0.25}.get(design, 0.14)
+    assert np.mean(widths) < {"clusters": 0.45, "weights": 0.25}.get(design, 0.14)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_floor_that_few_events_show_is_covered(seed):
+    rng, tail, holds = np.random.default_rng(seed), np.linspace(-4, -3.1, 10), []
+
+    def rate(z):
+        return 0.04 + 0.96 * expit(1.4 * z)
+
+    for _ in range(200):
+        z = rng.gumbel(-2, 1.3, 500)
+        model = IntervalCalibration(skcal.TemperatureScaling(), input_type="logits")
+        model.fit(2 * z, rng.random(500) < rate(z))
+        lower, upper = (end[:, 1] for end in model.predict_interval(2 * tail))
+        holds.append((lower <= rate(tail)) & (rate(tail) <= upper))
+    assert np.mean(holds) >= 0.85
 
 
 def test_a_wrapper_has_intervals_if_its_map_does():

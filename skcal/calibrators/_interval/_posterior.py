@@ -1,8 +1,9 @@
 """The posterior of an event's log-odds, as a smooth function of its score.
 
-The model is ``a + b x + tau f``, for the score's logit x and a Matérn 3/2 process f on
-a blend of x and its rank. Each tau has a Laplace posterior, and these are averaged by
-their evidence.
+The model is ``a + b x + tau s f``, for the score's logit x and a Matérn 3/2 process f
+on a blend of x and its rank. The stretch s grows toward certainty, where a floor or a
+ceiling takes the log-odds far from a line and few events show it. Each tau has a
+Laplace posterior, and these are averaged by their evidence.
 """
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..._noise import (
     weights_follow_labels,
 )
 
-N_KNOTS, LENGTH = 16, 0.2
+MIN_KNOTS, MAX_KNOTS, LENGTH = 16, 40, 0.2
 AMPLITUDES = np.array([0.35, 0.7, 1.4, 2.8])
 # The prior standard deviation of a, and of b for a standardised logit.
 LINE_SCALE = 5.0
@@ -26,6 +27,8 @@ LINE_SCALE = 5.0
 N_POINTS = 101
 N_NOISE_BINS = 8
 RANK_SHARE = 0.3
+# At these log-odds, the process has twice the variance that it has at even odds.
+STRETCH_ODDS, MAX_STRETCH = 2.0, 3.0
 
 
 def log_odds_posterior(sample: Sample, logit: Array, hit: Array) -> Array:
@@ -45,16 +48,27 @@ def log_odds_posterior(sample: Sample, logit: Array, hit: Array) -> Array:
     outside = (1 - RANK_SHARE) * beyond / max(high - low, 1.0)
     blend = np.r_[blend[0] - outside[::-1], blend, blend[-1] + outside]
 
-    def design(x: Array) -> tuple[Array, Array]:
-        wiggles = _matern(np.interp(x, marks, blend)[:, None] - _KNOTS) @ _WHITEN
-        line = LINE_SCALE * np.column_stack([np.ones(len(x)), (x - centre) / scale])
-        return np.hstack([line, wiggles]), 1 - np.square(wiggles).sum(axis=1)
-
     cell = np.unique(
         np.rint(np.interp(logit, marks, blend) * 2 * N_POINTS), return_inverse=True
     )[1]
     mass = np.bincount(cell, weight)
     x, rate = (np.bincount(cell, weight * each) / mass for each in (logit, hit))
+
+    def line(at: Array) -> Array:
+        return LINE_SCALE * np.column_stack([np.ones(len(at)), (at - centre) / scale])
+
+    straight = _laplace(line(x), rate, mass)[0][0]
+    # More rows narrow the interval, until what the knots cannot follow would show.
+    n_knots = np.clip(round(2 * sample.size ** (1 / 3)), MIN_KNOTS, MAX_KNOTS)
+    knots = np.linspace(0, 1, n_knots)
+    whiten = np.linalg.inv(np.linalg.cholesky(_matern(knots[:, None] - knots))).T
+
+    def design(at: Array) -> tuple[Array, Array]:
+        wiggles = _matern(np.interp(at, marks, blend)[:, None] - knots) @ whiten
+        stretch = np.hypot(1, line(at) @ straight / STRETCH_ODDS).clip(max=MAX_STRETCH)
+        unexplained = stretch**2 * (1 - np.square(wiggles).sum(axis=1))
+        return np.hstack([line(at), stretch[:, None] * wiggles]), unexplained
+
     features = design(x)[0]
     fitted = expit(features @ _laplace(features, rate, mass)[0][1])
     size = mass / _inflation(sample, logit, hit, cell, fitted)
@@ -75,10 +89,6 @@ def log_odds_posterior(sample: Sample, logit: Array, hit: Array) -> Array:
 def _matern(distance: Array) -> Array:
     reach = np.sqrt(3) * abs(distance) / LENGTH
     return (1 + reach) * np.exp(-reach)
-
-
-_KNOTS = np.linspace(0, 1, N_KNOTS)
-_WHITEN = np.linalg.inv(np.linalg.cholesky(_matern(_KNOTS[:, None] - _KNOTS))).T
 
 
 def _laplace(features: Array, rate: Array, size: Array) -> tuple[Array, Array, Array]:
